@@ -1,5 +1,7 @@
 import dataclasses
 import math
+from itertools import pairwise
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -7,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import monitor
-from monitor.audio.files import resample
+from monitor.audio.files import MAX_RATE, MIN_RATE, resample
 from monitor.audio.prompt import builtin_prompt
 from monitor.quality.cognition import RATINGS
+from monitor.results import Scale
 from monitor.synth import damage
 from monitor.synth.network import Impairments
 from monitor.synth.offline import transmit
@@ -113,3 +116,26 @@ def test_any_audio_gets_finite_scores_in_range(seed, length, exponent):
     result = monitor.score(SPEECH[random.integers(6 * RATE) :], degraded, RATE)
     assert all(1 <= value <= 5 for name in RATINGS if (value := getattr(result, name)) is not None)
     assert all(value is None or math.isfinite(value) for value in (result.nsim, *result.measures.values()))
+
+
+@pytest.mark.parametrize("rate", [4000, 5000, 6000, 7000])
+def test_a_pair_under_8_khz_is_scored_on_the_narrowband_scale(rate):
+    low = resample(SPEECH, RATE, rate)
+    itself = monitor.score(low, low, rate)
+    assert (itself.scale, itself.mos) == ("narrowband", pytest.approx(4.6, abs=0.05))
+    assert monitor.score(SPEECH, low, RATE, degraded_rate=rate).mos <= itself.mos
+
+
+# As many rates from each stretch between two scales' own.
+RATES = st.one_of(*(st.integers(*edges) for edges in pairwise((MIN_RATE, 8000, 16000, 32000, MAX_RATE))))
+
+
+@settings(max_examples=120)
+@given(RATES, RATES, st.none() | st.floats(0, 8), st.floats(0, 8), st.sampled_from((None, *get_args(Scale))))
+def test_every_allowed_rate_and_length_gets_a_score_in_range(rate, degraded_rate, sent, heard, scale):
+    """CI also runs this with bounds checks in the kernels."""
+    reference = None if sent is None else resample(SPEECH[: int((0.5 + sent) * RATE)], RATE, rate)
+    degraded = resample(NOISY[: int((heard + (1.01 if sent is None else 0.26)) * RATE)], RATE, degraded_rate)
+    result = monitor.score(reference, degraded, rate, degraded_rate=degraded_rate, scale=scale)
+    assert result.mos is None or 1 <= result.mos <= 5
+    assert result.mos or min(heard, 8 if sent is None else sent) < 2

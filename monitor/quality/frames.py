@@ -58,8 +58,11 @@ def scale_of(sample_rate: float) -> Scale:
 
 @lru_cache(maxsize=32)
 def band_count(sample_rate: float) -> int:
-    """How many bands audio of this rate fills."""
-    return int(np.searchsorted(CENTRES_HZ, 0.44 * min(sample_rate, 8000 if sample_rate < 16000 else 32000)))
+    """How many bands audio of this rate is rated in.
+
+    Never fewer than the telephone band's, which every kernel reads. Under 8 kHz the highest are empty.
+    """
+    return int(np.searchsorted(CENTRES_HZ, 0.44 * (8000 if sample_rate < 16000 else min(sample_rate, 32000))))
 
 
 @cache
