@@ -29,12 +29,18 @@ def naming(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
+def read_limited(file: Path, max_megabytes: int) -> bytes:
+    """A whole file. The limit also holds for a pipe or a device, whose size is unknown until it is read."""
+    with file.open("rb") as opened:
+        content = opened.read((max_megabytes << 20) + 1)
+    if len(content) > max_megabytes << 20:
+        raise ValueError(f"is over the limit of {max_megabytes} MB")
+    return content
+
+
 def read_toml(file: Path, version: int) -> dict[str, Any]:
     """The file's content, less its optional `version` key, which must match. Call it within `naming`."""
-    with file.open("rb") as opened:
-        content = opened.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise ValueError("is over the limit of 1 MB")
+    content = read_limited(file, MAX_FILE_BYTES >> 20)
     try:
         document = tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError:

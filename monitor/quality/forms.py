@@ -3,6 +3,7 @@
 This is their prediction and their plain data. `monitor.lab.fitting` fits them.
 """
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from monitor.quality.svr import SupportVectors
 Values = NDArray[np.float64]
 
 _DISSIMILARITY = COLUMNS[INPUTS.index("dissimilarity")]
+_LARGEST_PARAMETER = 1e20  # Far above any fit, and far from overflowing float64.
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,17 @@ class Network:
 
 Regression = Cubic | SupportVectors | Network
 FORMS: dict[str, type[Regression]] = {"cubic": Cubic, "svr": SupportVectors, "network": Network}
+# The shape of each array in a model file. "n" is the number of support vectors or of hidden units.
+_SHAPES: dict[str, dict[str, tuple[int | str, ...]]] = {
+    "cubic": {"coefficients": ("n",), "nsim_range": (2,)},
+    "svr": {"coefficients": ("n",), "vectors": ("n", len(INPUTS)), "gamma": (), "bias": ()},
+    "network": {
+        "hidden_biases": ("n",),
+        "hidden_weights": (len(INPUTS), "n"),
+        "output_weights": ("n",),
+        "output_bias": (),
+    },
+}
 
 
 def inputs_of(form: type[Regression], measures: Floats, scales: Floats) -> Values:
@@ -70,12 +83,23 @@ def from_data(data: Any) -> Regression:
     """Raises `KeyError`, `TypeError` or `ValueError` for data that `to_data` would not write."""
     if data["form"] not in FORMS:
         raise ValueError(f"its mapping's form is not one of {', '.join(FORMS)}")
-    arrays: dict[str, Any] = {name: np.array(data[name], np.float64) for name in data if name != "form"}
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise ValueError("its mapping holds something that is not a finite number")
-    regression = FORMS[data["form"]](**arrays)
-    try:
-        mos_of(regression, np.zeros(COLUMNS.max() + 1, np.float32), np.ones(len(INPUTS), np.float32))
-    except (ValueError, TypeError, IndexError):
-        raise ValueError("its mapping's arrays do not fit together") from None
-    return regression
+    shapes = _SHAPES[data["form"]]
+    if unknown := data.keys() - {"form", *shapes}:
+        raise ValueError(f"its mapping has an unknown key {min(unknown)!r}")
+    arrays: dict[str, Any] = {name: numbers_of(data, name, _LARGEST_PARAMETER) for name in shapes}
+    count = next(iter(arrays.values())).size
+    for name, shape in shapes.items():
+        if not count or arrays[name].shape != tuple(count if size == "n" else size for size in shape):
+            raise ValueError("its mapping's arrays do not fit together")
+    if arrays.get("gamma", 0) < 0:
+        raise ValueError("gamma must not be negative")
+    return FORMS[data["form"]](**arrays)
+
+
+def numbers_of(data: Any, name: str, largest: float) -> Values:
+    """One array of a model file. Raises `ValueError` for NaN, or for a magnitude over `largest`."""
+    with suppress(OverflowError):  # JSON's integers have no limit.
+        array = np.array(data[name], np.float64)
+        if (np.abs(array) <= largest).all():
+            return array
+    raise ValueError(f"{name} must hold numbers from {-largest:g} to {largest:g}")

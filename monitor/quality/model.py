@@ -19,11 +19,14 @@ from monitor.quality.cognition import (
     SIG_TERMS,
     Weights,
 )
-from monitor.quality.forms import Regression, from_data, to_data
+from monitor.quality.forms import Regression, from_data, numbers_of, to_data
+from monitor.readers import read_limited
 
 FORMAT = 1
 SHIPPED = Path(__file__).with_name("model.json")
-_MAX_BYTES = 20_000_000
+_MAX_MEGABYTES = 20
+# Fitted weights are under 10. Within these limits, no product of a weight and a measure overflows float32.
+_LARGEST_WEIGHT, _SMALLEST_SCALE, _LARGEST_EXPONENT = 1e6, 1e-6, 10
 _CURVES = CURVES * len(INPUTS)
 _SHAPES = {
     "scales": (len(INPUTS),),
@@ -74,11 +77,13 @@ def _shipped() -> Model:
 
 def _read(path: Path) -> Model:
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise ValueError(f"it is larger than {_MAX_BYTES // 10**6} MB")
-        return _model(json.loads(path.read_bytes()))
+        content = read_limited(path, _MAX_MEGABYTES)
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"the model {path} {error}") from None
+    try:
+        return _model(json.loads(content))
     except KeyError as error:
         raise InputError(f"{path} is not a callscope model: it has no {error}") from None
     except (ValueError, TypeError, RecursionError) as error:
@@ -90,13 +95,18 @@ def _model(data: Any) -> Model:
         raise ValueError(f"it has format {data['format']!r}, and this release reads format {FORMAT}")
     if tuple(data["inputs"]) != INPUTS:
         raise ValueError("its inputs are not those of its format")
-    arrays = {name: np.array(data[name], np.float32) for name in _SHAPES}
+    arrays = {name: numbers_of(data, name, _LARGEST_WEIGHT).astype(np.float32) for name in _SHAPES}
     for name, array in arrays.items():
-        if array.shape != _SHAPES[name] or not np.isfinite(array).all():
-            raise ValueError(f"{name} must be {' x '.join(map(str, _SHAPES[name]))} finite numbers")
+        if array.shape != _SHAPES[name]:
+            raise ValueError(f"{name} must be {' x '.join(map(str, _SHAPES[name]))} numbers")
         if name not in _SIGNED and (array < 0).any():
             raise ValueError(f"{name} must not be negative")
     weights = Weights(**arrays)
-    if min(*weights.tops, weights.masking[0]) < 1 or max(weights.tops) > 5 or not weights.scales.all():
-        raise ValueError("a top rating, the exponent or a scale is out of range")
-    return Model(str(data["name"]), weights, from_data(data["mapping"]) if "mapping" in data else None)
+    if not 1 <= weights.tops.min() <= weights.tops.max() <= 5:
+        raise ValueError("tops must be from 1 to 5")
+    if not 1 <= weights.masking[0] <= _LARGEST_EXPONENT:
+        raise ValueError(f"masking must be from 1 to {_LARGEST_EXPONENT}")
+    if weights.scales.min() < _SMALLEST_SCALE:
+        raise ValueError(f"scales must be {_SMALLEST_SCALE:g} or more")
+    name = str(data["name"]).encode(errors="replace").decode()  # JSON allows half of a surrogate pair.
+    return Model(name, weights, from_data(data["mapping"]) if "mapping" in data else None)
