@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from aiohttp import web
+from prometheus_client.registry import Collector
 
 from monitor.audio.files import Audio
 from monitor.engine.engine import Engine
@@ -142,6 +143,7 @@ async def running(
     on_audio: OnAudio | None = None,
     on_progress: OnProgress | None = None,
     routes: Iterable[web.AbstractRouteDef] = (),
+    collectors: Iterable[Collector] = (),
 ) -> AsyncIterator[Monitor]:
     """Monitor for the length of the block. Leaving it ends every stream and writes them out.
 
@@ -152,7 +154,7 @@ async def running(
         stack.enter_context(_on_signals(lambda *_: loop.call_soon_threadsafe(stopping.set)))
         spools, history = stack.enter_context(_outputs(settings))
         monitor = Monitor(stopping, spools, on_progress)
-        server = Server(settings, monitor, Metrics(settings, spools), history)
+        server = Server(settings, monitor, Metrics(settings, spools, collectors), history)
         whip, whip_routes = _whip(settings) if settings.whip else (None, [])
         monitor.url = await stack.enter_async_context(server.serving([*routes, *whip_routes]))
         # A port in use is reported before the kernels compile, and no packet waits while they do.

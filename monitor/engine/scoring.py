@@ -18,8 +18,8 @@ from monitor.results import Window
 from monitor.settings import Settings
 
 References = Mapping[str, tuple[Samples, int]]
-OnAudio = Callable[[int, str, Samples, int], None]
-"""Takes a stream's id and label, its next samples, which it must copy to keep, and their rate."""
+OnAudio = Callable[[int, str, Samples, int, float], None]
+"""Takes a stream's id and label, its next samples (copy them to keep them), their rate and arrival time."""
 
 _STALE_SECONDS = 1.5  # How long after it was due a window may be, before the last one is withdrawn.
 
@@ -55,7 +55,7 @@ class Scoring:
 
     def hear(self, stream: Watched, samples: Samples, sample_rate: int, time: float) -> None:
         if self._on_audio:
-            self._on_audio(stream.id, stream.label, samples, sample_rate)
+            self._on_audio(stream.id, stream.label, samples, sample_rate, time)
         if is_digital_silence(samples):
             stream.silent_seconds += len(samples) / sample_rate
         else:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, get_args
 
 from prometheus_client import Metric, ProcessCollector, generate_latest
+from prometheus_client.registry import Collector
 
 from monitor.engine.snapshot import LiveStream, Quality, Snapshot
 from monitor.export.families import counter, gauge, histogram
@@ -45,11 +46,11 @@ _STREAM_GAUGES: Mapping[str, tuple[str, Callable[[LiveStream], float | None]]] =
 class Metrics:
     """Renders scrapes, one at a time."""
 
-    def __init__(self, settings: Settings, spools: Sequence[Spool[Any]] = ()) -> None:
+    def __init__(self, settings: Settings, spools: Sequence[Spool[Any]] = (), collectors: Iterable[Collector] = ()) -> None:
         self._series = StreamSeries(settings.max_stream_series, settings.max_new_series_per_minute)
         self._spools, self._snapshot = spools, Snapshot()
         self._groups = {group.name for group in settings.groups}
-        self._process = ProcessCollector(registry=None)
+        self._collectors = ProcessCollector(registry=None), *collectors
 
     def render(self, snapshot: Snapshot) -> bytes:
         self._snapshot = snapshot
@@ -63,7 +64,8 @@ class Metrics:
         yield from _health_metrics(snapshot, self._spools)
         unlisted = {(): len(snapshot.streams) - len(chosen)}
         yield gauge("streams_without_series", "Streams that only the fleet metrics count.", (), unlisted)
-        yield from self._process.collect()
+        for collector in self._collectors:
+            yield from collector.collect()
 
 
 def _stream_metrics(streams: Sequence[LiveStream]) -> Iterator[Metric]:

@@ -19,7 +19,7 @@ class Recordings:
         self._folder = folder
         self.files: set[Path] = set()
 
-    def add(self, stream_id: int, label: str, samples: Samples, rate: int) -> None:
+    def add(self, stream_id: int, label: str, samples: Samples, rate: int, time: float) -> None:
         name = re.sub(r"[^\w.]+", "-", label, flags=re.ASCII).strip("-")
         path = self._folder / f"{stream_id:04}-{name}-{rate}Hz.wav"
         try:

@@ -42,7 +42,7 @@ class Clips:
     def worst(self) -> list[Clip]:
         return [clip for clip, _ in self._worst]
 
-    def hear(self, stream_id: int, label: str, samples: Samples, rate: int) -> None:
+    def hear(self, stream_id: int, label: str, samples: Samples, rate: int, arrived_at: float) -> None:
         with self._lock:
             recent, now = self._recent.pop(stream_id, None), time.monotonic()
             pieces = recent.pieces if recent and recent.rate == rate else deque()

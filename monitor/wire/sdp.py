@@ -9,6 +9,7 @@ from monitor.wire.srtp import SrtpKey, parse_key
 MAX_SECTIONS = 8
 MAX_FORMATS = 48
 MAX_KEYS = 8
+MAX_ATTRIBUTES = 100
 _MAX_LINE_CHARACTERS = 300
 
 DIRECTIONS = ("sendrecv", "sendonly", "recvonly", "inactive")
@@ -34,6 +35,17 @@ class MediaSection:
     """Of the types that have an `rtpmap`."""
     keys: dict[int, SrtpKey] = field(default_factory=dict)
     """What the author encrypts with, by the `crypto` attribute's tag."""
+    format_list: str = ""
+    """The end of the `m=` line as written, such as `0 8 101` or `t38`."""
+    attributes: tuple[tuple[str, str], ...] = ()
+    """The name and value of each `a=` line but the direction, with the session's first."""
+
+    def values(self, name: str) -> list[str]:
+        return [value for key, value in self.attributes if key == name]
+
+    def value(self, name: str) -> str | None:
+        """The last of `values`, so a section's own before the session's."""
+        return next(reversed(self.values(name)), None)
 
     @property
     def is_secure(self) -> bool:
@@ -73,6 +85,7 @@ def _open_section(session: MediaSection, value: str) -> MediaSection:
         port=int(match[2]),
         protocol=match[3].upper(),
         payload_types=tuple(number for number in numbers if number < 128)[:MAX_FORMATS],
+        format_list=match[4].strip(),
         formats={},
         keys={},
     )
@@ -83,7 +96,10 @@ def _read_attribute(section: MediaSection, fmtps: dict[int, str], attribute: str
     name = name.strip().lower()
     if name in DIRECTIONS:
         section.direction = name
-    elif match := _NUMBERED.match(value.strip()):
+        return
+    if len(section.attributes) < MAX_ATTRIBUTES:
+        section.attributes += ((name, value.strip()),)
+    if match := _NUMBERED.match(value.strip()):
         number, rest = int(match[1]), match[2]
         if name == "rtpmap" and number < 128 and len(section.formats) < MAX_FORMATS:
             if found := payload_format(rest, video=section.kind == "video"):

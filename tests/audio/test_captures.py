@@ -15,7 +15,7 @@ def heard(path, **settings):
     """Each stream's audio at 8 kHz."""
     pieces = defaultdict(list)
 
-    def keep(stream_id, label, samples, rate):
+    def keep(stream_id, label, samples, rate, _time):
         pieces[label, rate].append(samples.copy())
 
     list(monitor.analyze(path, Settings(pair_legs=False, **settings), on_audio=keep))

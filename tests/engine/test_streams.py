@@ -73,7 +73,7 @@ def test_a_jump_in_timestamps_is_not_filled():
 def test_rtp_gives_the_windows_of_the_same_audio_from_a_file():
     pieces = []
     traffic = [PacketBatch.of("test", lose(voice(12), 0.05))]
-    engine = Engine(Settings(), on_audio=lambda _id, _label, samples, _rate: pieces.append(samples.copy()))
+    engine = Engine(Settings(), on_audio=lambda _id, _label, samples, *_: pieces.append(samples.copy()))
     (by_seconds,) = replay(engine, traffic, 1.0)
     watch = Watch(lose(voice(12), 0.05))
     watch.until(25)
