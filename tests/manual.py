@@ -74,7 +74,7 @@ def run_block(block):
 
 
 if __name__ == "__main__":
-    import monitor.cli._test  # noqa: F401 (most of the product)
+    import monitor.cli.soak.conduct  # noqa: F401 (most of the product)
     from monitor.engine.warmup import compile_kernels
 
     compile_kernels(True)

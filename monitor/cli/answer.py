@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from monitor.cli import _options
-from monitor.cli._test_options import MAX_CALLS, TestOptions, in_audio, with_test_options
+from monitor.cli.soak.options import MAX_CALLS, TestOptions, in_audio, with_test_options
 from monitor.errors import InputError
 
 _DEFAULT_CALLS = 50
@@ -37,7 +37,7 @@ def command(
     """
     from ipaddress import ip_network
 
-    from monitor.cli._test import conduct
+    from monitor.cli.soak.conduct import conduct
     from monitor.export.server import is_loopback
     from monitor.readers import naming, several
     from monitor.settings import Address

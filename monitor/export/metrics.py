@@ -46,7 +46,9 @@ _STREAM_GAUGES: Mapping[str, tuple[str, Callable[[LiveStream], float | None]]] =
 class Metrics:
     """Renders scrapes, one at a time."""
 
-    def __init__(self, settings: Settings, spools: Sequence[Spool[Any]] = (), collectors: Iterable[Collector] = ()) -> None:
+    def __init__(
+        self, settings: Settings, spools: Sequence[Spool[Any]] = (), collectors: Iterable[Collector] = ()
+    ) -> None:
         self._series = StreamSeries(settings.max_stream_series, settings.max_new_series_per_minute)
         self._spools, self._snapshot = spools, Snapshot()
         self._groups = {group.name for group in settings.groups}

@@ -10,12 +10,12 @@ from typing import Any
 
 from sipmessage import Message, Request, Response
 
+from monitor.sip.agent import TIMEOUT_SECONDS, Agent, pauses, transaction_of
+from monitor.sip.dialog import Account, Dialog
+from monitor.sip.failure import Failure, refusal, unreachable
+from monitor.sip.offer import Negotiation, Terms
+from monitor.sip.transport import Hop
 from monitor.soak.leg import Leg, Media
-from monitor.soak.offer import Negotiation, Terms
-from monitor.soak.outcome import Failure, refusal, unreachable
-from monitor.soak.sip.agent import TIMEOUT_SECONDS, Agent, pauses, transaction_of
-from monitor.soak.sip.dialog import Account, Dialog
-from monitor.soak.sip.transport import Hop
 from monitor.soak.tally import Tally
 from monitor.wire.sip import MAX_TEXT_CHARACTERS, media_sections, party
 

@@ -13,7 +13,7 @@ import numpy as np
 from pylibsrtp import Error as SrtpError
 
 from monitor.audio.files import Audio
-from monitor.soak.offer import Terms
+from monitor.sip.offer import Terms
 from monitor.soak.ports import Ports
 from monitor.synth.damage import BLOCK_SECONDS, speech_blocks
 from monitor.synth.encode import encode

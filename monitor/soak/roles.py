@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from sipmessage import Request
 
 from monitor.settings import Network
+from monitor.sip.agent import response_to
+from monitor.sip.dialog import Dialog
+from monitor.sip.transport import Hop
+from monitor.sip.uri import Uri
 from monitor.soak.call import Bench, Call
-from monitor.soak.sip.agent import response_to
-from monitor.soak.sip.dialog import Dialog
-from monitor.soak.sip.transport import Hop
-from monitor.soak.sip.uri import Uri
 
 _REDIAL_SECONDS = 5.0
 _SHORTEST_LAST_CALL_SECONDS = 4.0

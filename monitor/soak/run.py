@@ -18,6 +18,11 @@ from monitor.audio.prompt import load_references
 from monitor.errors import InputError
 from monitor.live import Monitor
 from monitor.settings import Address, Settings
+from monitor.sip.agent import Agent
+from monitor.sip.dialog import Account
+from monitor.sip.registration import Registration
+from monitor.sip.transport import Hop, family_of, host_towards, resolve
+from monitor.sip.uri import Uri
 from monitor.soak.call import Bench
 from monitor.soak.clips import Clips
 from monitor.soak.leg import Media, Prompt
@@ -26,11 +31,6 @@ from monitor.soak.plan import Plan
 from monitor.soak.ports import Ports
 from monitor.soak.report import write_report
 from monitor.soak.roles import Answerer, Caller
-from monitor.soak.sip.agent import Agent
-from monitor.soak.sip.dialog import Account
-from monitor.soak.sip.registration import Registration
-from monitor.soak.sip.transport import Hop, family_of, host_towards, resolve
-from monitor.soak.sip.uri import Uri
 from monitor.soak.speaker import Speaker
 from monitor.soak.tally import AudioPath, Tally
 from monitor.soak.verdict import Verdict, judge

@@ -10,9 +10,9 @@ from typing import Literal
 
 from monitor.engine.snapshot import LiveStream, Progress
 from monitor.results import Cause, Stream, Window
+from monitor.sip.failure import Failure
 from monitor.soak.clips import Clips
 from monitor.soak.leg import Leg, Prompt
-from monitor.soak.outcome import Failure
 from monitor.soak.pace import Pace
 from monitor.soak.plan import Stage
 from monitor.soak.series import Distribution, Series

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from monitor.results import Cause
-from monitor.soak.outcome import Reason
+from monitor.sip.failure import Reason
 from monitor.soak.plan import Limits, Plan
 from monitor.soak.tally import CallCounts, Sound, Tally
 

@@ -10,17 +10,17 @@ from unittest.mock import AsyncMock, Mock
 import pytest
 
 from monitor.audio.prompt import builtin_prompt
+from monitor.sip import dialog
+from monitor.sip.agent import Agent, response_to
+from monitor.sip.digest import Credentials
+from monitor.sip.registration import Registration
+from monitor.sip.transport import Hop
+from monitor.sip.uri import Uri
 from monitor.soak import call
 from monitor.soak.leg import Media, Prompt
 from monitor.soak.plan import make_plan
 from monitor.soak.roles import Answerer
 from monitor.soak.series import Distribution
-from monitor.soak.sip import dialog
-from monitor.soak.sip.agent import Agent, response_to
-from monitor.soak.sip.digest import Credentials
-from monitor.soak.sip.registration import Registration
-from monitor.soak.sip.transport import Hop
-from monitor.soak.sip.uri import Uri
 from monitor.synth.sender import Sender
 from tests.captures import BOB, sdp
 from tests.engine.fuzz import mutate_text

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.cli._test_account import parse_uri
-from monitor.soak.offer import Negotiation
-from monitor.soak.outcome import Failure
-from monitor.soak.sip.digest import Credentials
-from monitor.soak.sip.uri import Uri, uris_in
+from monitor.cli.soak.account import parse_uri
+from monitor.sip.digest import Credentials
+from monitor.sip.failure import Failure
+from monitor.sip.offer import Negotiation
+from monitor.sip.uri import Uri, uris_in
 from monitor.wire.sdp import parse_sdp
 from monitor.wire.sip import media_sections
 from tests.soak.commands import answer, calling, reasons, verdict

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from sipmessage import URI, Message, Request, Response
 
 from monitor.settings import Address
-from monitor.soak.sip.agent import METHODS, USER_AGENT, Agent, companion, new_token, response_to
-from monitor.soak.sip.digest import CHALLENGES, Credentials
-from monitor.soak.sip.transport import Hop, family_of, resolve
-from monitor.soak.sip.uri import Uri, uris_in
+from monitor.sip.agent import METHODS, USER_AGENT, Agent, companion, new_token, response_to
+from monitor.sip.digest import CHALLENGES, Credentials
+from monitor.sip.transport import Hop, family_of, resolve
+from monitor.sip.uri import Uri, uris_in
 
 _MAX_CHALLENGES = 3  # A proxy's, the far end's, and one for a stale nonce.
 _CONNECT_SECONDS = 2

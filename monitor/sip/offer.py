@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from monitor.soak.outcome import Failure
+from monitor.sip.failure import Failure
 from monitor.wire.formats import STATIC_FORMATS, PayloadFormat
 from monitor.wire.sdp import MediaSection
 from monitor.wire.srtp import SUITES, SrtpKey

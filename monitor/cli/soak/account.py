@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from monitor.cli._test_options import TestOptions
+from monitor.cli.soak.options import TestOptions
 from monitor.errors import InputError
 from monitor.readers import naming
-from monitor.soak.sip.dialog import Account
-from monitor.soak.sip.digest import Credentials
-from monitor.soak.sip.uri import Uri
+from monitor.sip.dialog import Account
+from monitor.sip.digest import Credentials
+from monitor.sip.uri import Uri
 
 PASSWORD_VARIABLE = "CALLSCOPE_SIP_PASSWORD"
 _MAX_PASSWORD_BYTES = 4096

@@ -9,14 +9,14 @@ import typer
 
 from monitor.cli._live import announced, shown
 from monitor.cli._output import note, print_json
-from monitor.cli._test_account import account_of, registrar_of
-from monitor.cli._test_options import TestOptions
-from monitor.cli._test_verdict import print_verdict
+from monitor.cli.soak.account import account_of, registrar_of
+from monitor.cli.soak.options import TestOptions
+from monitor.cli.soak.verdict import print_verdict
 from monitor.config import load_settings
 from monitor.errors import InputError
 from monitor.readers import naming
 from monitor.settings import Address, Settings, parse_ports
-from monitor.soak.offer import CODECS
+from monitor.sip.offer import CODECS
 from monitor.soak.plan import make_plan
 from monitor.soak.report import STREAMS_FILE, prepare_report
 from monitor.soak.roles import Answerer, Caller

@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from monitor.cli._test_options import MAX_CALLS, TestOptions, in_limits, in_sip, with_test_options
+from monitor.cli.soak.options import MAX_CALLS, TestOptions, in_limits, in_sip, with_test_options
 
 
 @with_test_options
@@ -31,8 +31,8 @@ def command(
 
     Exit status: 0 passed, 1 failed, 2 bad usage, 3 inconclusive because the tester could not keep pace.
     """
-    from monitor.cli._test import conduct
-    from monitor.cli._test_account import parse_uri
+    from monitor.cli.soak.account import parse_uri
+    from monitor.cli.soak.conduct import conduct
     from monitor.settings import Address
     from monitor.soak.roles import Caller
 

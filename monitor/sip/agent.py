@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sipmessage import Message, Request, Response
 
-from monitor.soak.sip.transport import Hop, Transport
+from monitor.sip.transport import Hop, Transport
 from monitor.wire.sip import party
 
 USER_AGENT = "callscope"

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from sipmessage import Response
 
-from monitor.soak.outcome import Failure, refusal, unreachable
-from monitor.soak.sip.agent import Agent
-from monitor.soak.sip.dialog import Account, Dialog
-from monitor.soak.sip.transport import Hop
-from monitor.soak.sip.uri import Uri
+from monitor.sip.agent import Agent
+from monitor.sip.dialog import Account, Dialog
+from monitor.sip.failure import Failure, refusal, unreachable
+from monitor.sip.transport import Hop
+from monitor.sip.uri import Uri
 
 _EXPIRES_SECONDS = 600
 _TIMEOUT_SECONDS = 8

@@ -10,7 +10,7 @@ from sipmessage import Request, Response
 
 from monitor.errors import InputError
 from monitor.settings import Address
-from monitor.soak.sip.uri import Uri
+from monitor.sip.uri import Uri
 from monitor.wire.sip import MAX_MESSAGE_BYTES, SipFramer, parse_sip
 
 SIP_PORT = 5060
