@@ -11,6 +11,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ class Monitor:
         self, stopping: asyncio.Event, spools: Iterable[Spool[Stream]], on_progress: OnProgress | None
     ) -> None:
         self.ready = False
-        self.snapshot = Snapshot()
+        self._snapshot = Snapshot()
         self.stopping = stopping
         self.taps: list[Tap] = []
         self._spools, self._on_progress = spools, on_progress
@@ -62,6 +63,11 @@ class Monitor:
         self._failure: BaseException | None = None
         self._ticked_at = time.monotonic()
         self._worker = ThreadPoolExecutor(1, "engine")
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The latest tick's, with the backlog as it is now."""
+        return replace(self._snapshot, scoring_lag_seconds=self.engine.lag_seconds if self.ready else 0.0)
 
     @property
     def healthy(self) -> bool:
@@ -121,7 +127,7 @@ class Monitor:
 
     async def _step(self, step: Callable[[], Progress]) -> None:
         progress = await asyncio.wrap_future(self._worker.submit(step))
-        self.snapshot = self.engine.snapshot
+        self._snapshot = self.engine.snapshot
         for spool in self._spools:
             spool.add(progress.finished)
         if self._on_progress:

@@ -8,6 +8,7 @@ from typing import Literal
 Scale = Literal["narrowband", "wideband", "fullband"]
 Method = Literal["reference", "no_reference"]
 State = Literal[
+    "scoring_failed",
     "on_hold",
     "encrypted",
     "unsupported_codec",

@@ -34,6 +34,8 @@ class Heard(NamedTuple):
     """When the first sample arrived, or would have without jitter."""
     skipped_seconds: float
     """Time before these samples, in a gap too long to fill."""
+    error: Exception | None = None
+    """What the stream's decoder raised. The samples are then undefined."""
 
 
 class Playout:
@@ -150,8 +152,10 @@ class Playout:
         for first in range(0, len(runs), STREAMS_AT_ONCE):
             some = runs[first : first + STREAMS_AT_ONCE]
             samples = self._renderer.render(some, steps, data)
+            errors = self._renderer.errors
             for slot, codec, _, _, start, end, arrived_at, skipped_seconds in some.tolist():
-                yield Heard(slot, samples[start:end], CODECS[codec].sample_rate, arrived_at, skipped_seconds)
+                rate = CODECS[codec].sample_rate
+                yield Heard(slot, samples[start:end], rate, arrived_at, skipped_seconds, errors.get(slot))
 
 
 @kernel

@@ -1,5 +1,6 @@
 """From scheduled payloads to samples, for all streams in one pass."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -47,6 +48,8 @@ class Renderer:
         self._histories = np.zeros((0, 0), np.float32)
         self._opus: dict[int, Bytes] = {}
         self._ffmpeg: dict[int, FFmpegDecoder] = {}
+        self.errors: dict[int, Exception] = {}
+        """What decoders raised in the latest `render`, by slot. Those slots' samples are undefined."""
 
     def reset(self, slot: int) -> None:
         self._decoders[slot] = self._gaps[slot] = 0
@@ -55,7 +58,7 @@ class Renderer:
 
     def render(self, runs: Records, steps: Records, data: Bytes) -> Samples:
         """The audio of consecutive runs. Their places, and their steps', then count from the first run."""
-        steps = _rebase(runs, steps)
+        steps, self.errors = _rebase(runs, steps), {}
         out = np.empty(runs["end"][-1], np.float32)
         # A stream that changes codec has several runs, and needs a new decoder between them.
         slots, numbers = runs["slot"], runs["codec"]
@@ -67,11 +70,21 @@ class Renderer:
     def _render(self, runs: Records, steps: Records, data: Bytes, out: Samples) -> None:
         slots, numbers = runs["slot"], runs["codec"]
         for index in (self._decoders["codec"][slots] != numbers).nonzero()[0]:
-            self._start(int(slots[index]), numbers[index])
+            self._attempt(int(slots[index]), self._start, int(slots[index]), numbers[index])
         if self._ffmpeg:
-            self._decode_with_ffmpeg(runs[CODEC_TABLE["kind"][numbers] >= Kind.FRAMED], steps, data, out)
+            framed = runs[CODEC_TABLE["kind"][numbers] >= Kind.FRAMED]
+            self._decode_with_ffmpeg(framed, steps, data, out)
+        if self.errors:
+            runs = runs[~np.isin(slots, list(self.errors))]
         tables = CODEC_TABLE, _G711, libopus().opus_decode_float
         _render(self._decoders, self._gaps, self._histories, *tables, runs, steps, data, out)
+
+    def _attempt(self, slot: int, work: Callable[..., None], *arguments: Any) -> None:
+        try:
+            work(*arguments)
+        except Exception as error:
+            self.errors[slot] = error
+            self.reset(slot)
 
     def _start(self, slot: int, number: int) -> None:
         self.reset(slot)
@@ -102,8 +115,9 @@ class Renderer:
         _gather(CODEC_TABLE, runs, steps, data, frames, ends, sizes)
         spans = runs[["slot", "first_step", "end_step", "end"]].tolist()
         for (slot, first, last, end), (start, stop, samples) in zip(spans, sizes.tolist(), strict=True):
-            if samples:
-                self._ffmpeg[slot].decode(frames[start:stop], ends[first:last], out[end - samples : end])
+            if samples and slot not in self.errors:
+                arguments = frames[start:stop], ends[first:last], out[end - samples : end]
+                self._attempt(slot, self._ffmpeg[slot].decode, *arguments)
 
 
 def _rebase(runs: Records, steps: Records) -> Records:

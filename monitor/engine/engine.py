@@ -71,6 +71,11 @@ class Engine:
         """Queue a batch for the next tick. SRTP in it is decrypted in place."""
         self._inbox.put(batch)
 
+    @property
+    def lag_seconds(self) -> float:
+        """How long ago the oldest batch that is not yet scored was fed. Any thread may ask."""
+        return self._inbox.lag_seconds
+
     def tick(self, now: float) -> Progress:
         """Work through what has been fed. Call it several times a hop."""
         began = time.monotonic()
@@ -78,6 +83,7 @@ class Engine:
         if self._realtime and self._ticked_at and abs(now - self._now - elapsed) > _CLOCK_STEP_SECONDS:
             self._start_afresh(now - self._now - elapsed)
         self._now, self._ticked_at = now, began
+        self._roster.groups.advance(now, (stream.group for stream in self._roster.streams.values()))
         self._take_batches()
         # After a stall the taps may not have caught up, and every stream would seem to have stopped.
         self._was_stalled = self._realtime and elapsed > _STALL_SECONDS and not self._was_stalled
@@ -90,14 +96,18 @@ class Engine:
             self._roster.changed.update((s.slot, s) for s in self._rota.rotate(now, now - self._played_at))
             self._settle()
             self._played_at = now
-        return self._publish(time.monotonic() - began)
+            self._inbox.mark_scored()
+        for group in self._roster.groups.take_retired():
+            self._totals.forget_group(group)
+        return self._publish()
 
     def finish(self) -> Progress:
         """Take what is still queued, and end every stream."""
         self._take_batches(everything=True)
         self._end_all()
         self.snapshot = replace(self._totals.snapshot(), warnings=self._faults.warnings)
-        return self._publish(0.0)
+        self._inbox.mark_scored()
+        return self._publish()
 
     def _take_batches(self, everything: bool = False) -> None:
         roster, intake = self._roster, self._intake
@@ -182,9 +192,13 @@ class Engine:
         pieces = iter(pieces)
         while streams := [self._hear_piece(piece) for piece in itertools.islice(pieces, STREAMS_AT_ONCE)]:
             self._scoring.take_windows(streams, self._now)
+            self._roster.changed.update((stream.slot, stream) for stream in streams if stream.has_failed)
 
     def _hear_piece(self, piece: Heard) -> RtpStream:
         stream = self._roster.streams[piece.slot]
+        if piece.error:
+            stream.listener.fail(piece.error)
+            return stream
         if piece.skipped_seconds:
             stream.listener.interrupt()
         self._scoring.hear(stream, piece.samples, piece.sample_rate, piece.arrived_at)
@@ -258,7 +272,7 @@ class Engine:
         else:
             self._scoring.live.pop(stream.id, None)
 
-    def _publish(self, lag_seconds: float) -> Progress:
+    def _publish(self) -> Progress:
         scoring = self._scoring
         progress = Progress(scoring.windows, self._finished)
         scoring.windows, self._finished = [], []
@@ -268,7 +282,6 @@ class Engine:
                 time=self._now,
                 streams=tuple(scoring.live.values()),
                 audio_faults=self._faults.counts,
-                scoring_lag_seconds=lag_seconds,
                 warnings=self._faults.warnings,
             )
         return progress

@@ -1,6 +1,7 @@
 """Where batches wait between the taps' thread and the next tick."""
 
 import threading
+import time
 from collections import Counter
 
 from monitor.wire.batch import Batch, PacketBatch, SampleBatch
@@ -15,13 +16,28 @@ class Inbox:
         self._batches: list[Batch] = []
         self._size = 0
         self._dropped: Counter[str] = Counter()
+        # When the oldest batch was put, of those that wait and of those that are taken but not yet scored.
+        self._waiting_since: float | None = None
+        self._taken_since: float | None = None
+
+    @property
+    def lag_seconds(self) -> float:
+        with self._lock:
+            since = self._taken_since or self._waiting_since
+        return time.monotonic() - since if since else 0.0
+
+    def mark_scored(self) -> None:
+        """All that has been taken is done with."""
+        self._taken_since = None
 
     def put(self, batch: Batch) -> None:
         """When it is full, packets count as dropped by their tap, and audio is left unjudged."""
         with self._lock:
             if self._size < MAX_BYTES or not isinstance(batch, PacketBatch | SampleBatch):
                 self._batches.append(batch)
-                self._size += _size(batch)
+                self._size += (size := _size(batch))
+                if size > _OVERHEAD_BYTES:  # An idle tap's empty batches are no backlog.
+                    self._waiting_since = self._waiting_since or time.monotonic()
             elif isinstance(batch, PacketBatch):
                 self._dropped[batch.tap] += len(batch.packets) + batch.dropped
 
@@ -33,6 +49,7 @@ class Inbox:
         with self._lock:
             batches = self._batches + [PacketBatch.of(tap, [], count) for tap, count in self._dropped.items()]
             self._batches, self._size = [], 0
+            self._taken_since, self._waiting_since = self._taken_since or self._waiting_since, None
             self._dropped.clear()
         return batches
 

@@ -9,8 +9,8 @@ from monitor.calls.evidence import ENOUGH_SAMPLES, guess_format, looks_encrypted
 from monitor.calls.groups import Groups
 from monitor.calls.statistics import Counts
 from monitor.calls.table import StreamTable
+from monitor.engine.guard import GuardedListener
 from monitor.engine.indexes import SlotSet, StreamIndex
-from monitor.engine.listener import Listener
 from monitor.engine.network import Network
 from monitor.engine.streams import RtpStream
 from monitor.settings import Settings
@@ -25,7 +25,9 @@ _STUDIED_PACKETS = 32
 
 
 class Roster:
-    def __init__(self, settings: Settings, ids: Iterator[int], new_listener: Callable[[], Listener]) -> None:
+    def __init__(
+        self, settings: Settings, ids: Iterator[int], new_listener: Callable[[], GuardedListener]
+    ) -> None:
         self._settings, self._ids, self._new_listener = settings, ids, new_listener
         self._default_formats = {
             **STATIC_FORMATS,

@@ -1,15 +1,17 @@
 """Turns what the streams' listeners hear, and their packet counts, into windows, gauges and totals."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from monitor.audio.prompt import load_references
 from monitor.calls.statistics import Counts
 from monitor.engine.dead_line import as_dead_air, is_digital_silence
-from monitor.engine.listener import Listener, Samples
+from monitor.engine.guard import GuardedListener
+from monitor.engine.listener import Samples
 from monitor.engine.network import network_scores
 from monitor.engine.snapshot import LiveStream
-from monitor.engine.streams import ACQUIRING, SILENT, RtpStream, Watched
+from monitor.engine.streams import ACQUIRING, FAILED, SILENT, RtpStream, Watched
 from monitor.engine.totals import Totals
 from monitor.quality.library import Library
 from monitor.quality.model import load_model
@@ -22,6 +24,8 @@ OnAudio = Callable[[int, str, Samples, int, float], None]
 """Takes a stream's id and label, its next samples (copy them to keep them), their rate and arrival time."""
 
 _STALE_SECONDS = 1.5  # How long after it was due a window may be, before the last one is withdrawn.
+
+log = logging.getLogger("monitor")
 
 
 class Scoring:
@@ -47,11 +51,12 @@ class Scoring:
                 compact=True,
             )
             self._scorer(8000).finish()  # Refuses bad settings now, and not at the first call.
+        self._logged_errors: set[type] = set()
         self.live: dict[int, LiveStream] = {}
         self.windows: list[LiveStream] = []
 
-    def new_listener(self) -> Listener:
-        return Listener(lambda sample_rate, time: self._scorer(sample_rate, started_at=time))
+    def new_listener(self) -> GuardedListener:
+        return GuardedListener(lambda sample_rate, time: self._scorer(sample_rate, started_at=time))
 
     def hear(self, stream: Watched, samples: Samples, sample_rate: int, time: float) -> None:
         if self._on_audio:
@@ -67,6 +72,18 @@ class Scoring:
         completed = [stream.listener.take_windows() for stream in streams]
         for stream, windows in zip(streams, completed, strict=True):
             self._add_windows(stream, windows, now)
+            if stream.listener.error and not stream.has_failed:
+                self._report_failure(stream, stream.listener.error)
+
+    def _report_failure(self, stream: Watched, error: Exception) -> None:
+        """A bug that hits every stream must not flood the log, so each type of error gets one traceback."""
+        traceback = None if type(error) in self._logged_errors else error
+        self._logged_errors.add(type(error))
+        log.error("scoring failed for %s; other streams go on: %r", stream.label, error, exc_info=traceback)
+        stream.has_failed, stream.score = True, FAILED
+        self._totals.failed_streams += 1
+        if self._publishes:
+            self.windows.append(self.publish(stream))
 
     def _add_windows(self, stream: Watched, windows: Sequence[Window], now: float) -> None:
         offset_seconds = stream.listener.origin - stream.started_at

@@ -92,7 +92,7 @@ class TapCounts(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Snapshot:
-    """The engine after a tick. Counts and histograms run from its start, and never fall."""
+    """The engine after a tick. Counts and histograms never fall, but go when their group is retired."""
 
     time: float = 0.0
     streams: tuple[LiveStream, ...] = ()
@@ -110,7 +110,10 @@ class Snapshot:
     skipped_windows: int = 0
     refused_streams: int = 0
     """Times that a new stream found the table full."""
+    failed_streams: int = 0
+    """Streams whose decoder or scorer raised an exception."""
     scoring_lag_seconds: float = 0.0
+    """`Engine.lag_seconds`. It grows between ticks, so a running monitor fills it in when it is read."""
     warnings: tuple[str, ...] = ()
     """What is wrong with the capture itself. Each is also logged once."""
 

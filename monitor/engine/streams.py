@@ -11,7 +11,7 @@ from monitor.calls.call import Tie
 from monitor.calls.evidence import Evidence
 from monitor.calls.feedback import Feedback
 from monitor.calls.table import StreamTable
-from monitor.engine.listener import Listener
+from monitor.engine.guard import GuardedListener
 from monitor.engine.network import Network
 from monitor.engine.snapshot import LiveStream
 from monitor.engine.timeline import Timeline
@@ -20,7 +20,7 @@ from monitor.wire.batch import Endpoint
 from monitor.wire.formats import PayloadFormat
 from monitor.wire.srtp import Decryptor
 
-ACQUIRING, SILENT = Score(state="acquiring"), Score(state="silent")
+ACQUIRING, SILENT, FAILED = Score(state="acquiring"), Score(state="silent"), Score(state="scoring_failed")
 _STRAGGLER_SECONDS = 0.5
 _COUNT_FIELDS = ("packets", "duplicates", "lost", "late", "capture_lost")
 _SCORE_FIELDS = [field.name for field in fields(Score)]
@@ -34,7 +34,7 @@ class Watched:
     """A stream of audio, such as a sound device gives."""
 
     def __init__(
-        self, id: int, src: str, dst: str, group: str, started_at: float, listener: Listener
+        self, id: int, src: str, dst: str, group: str, started_at: float, listener: GuardedListener
     ) -> None:
         self.id, self.group, self.started_at = id, group, started_at
         self.listener, self.timeline = listener, Timeline()
@@ -44,6 +44,8 @@ class Watched:
         self.silent_seconds = 0.0
         """For how long its audio has been digital silence."""
         self.on_dead_line = False
+        self.has_failed = False
+        """Whether an exception in its decoder or scorer has been reported."""
         self.score = ACQUIRING
         self.scored_at = self.fed_until = started_at
         self._names: dict[str, Any] = {"src": src, "dst": dst, "ssrc": None, "group": group}
@@ -68,7 +70,9 @@ class Watched:
     def record(self, with_audio: bool) -> Stream:
         """Call it once the listener has finished."""
         score = self.listener.summary()
-        if score is None or (score.mos is None and self.barred):
+        if self.listener.error:
+            score = FAILED
+        elif score is None or (score.mos is None and self.barred):
             score = Score(state=self.barred or "acquiring")
         scores = {name: getattr(score, name) for name in _SCORE_FIELDS}
         if not with_audio and not self.barred:
@@ -98,7 +102,7 @@ class RtpStream(Watched):
         group: str,
         table: StreamTable,
         slot: int,
-        listener: Listener,
+        listener: GuardedListener,
         network: Network,
     ) -> None:
         self.src, self.dst, self.ssrc = identity
@@ -146,6 +150,8 @@ class RtpStream(Watched):
     def obstacle(self) -> State | None:
         """The first reason that there is not to score its audio."""
         assert self.format
+        if self.listener.error:
+            return "scoring_failed"
         if self.on_hold:
             return "on_hold"
         if self.decryptor and not self.decryptor.has_key:

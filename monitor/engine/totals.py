@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from monitor.engine.snapshot import MOS_EDGES, Histogram, PacketCounts, Snapshot, TapCounts
 from monitor.results import Score
@@ -33,6 +33,7 @@ class Totals:
         self._codecs: dict[str | None, str] = {None: "unknown"}
         self.skipped_windows = 0
         self.refused_streams = 0
+        self.failed_streams = 0
 
     def add_window(self, group: str, codec: str | None, window: Score) -> None:
         if window.mos is not None and window.method:
@@ -53,6 +54,12 @@ class Totals:
         old = self._taps.get(tap, TapCounts(0, 0, 0))
         self._taps[tap] = TapCounts(old.packets + packets, old.dropped + dropped, old.malformed + malformed)
 
+    def forget_group(self, group: str) -> None:
+        tables: list[dict[Any, Any]] = [self._window_mos, self._network_mos, self._windows, self._packets]
+        for table in tables:
+            for key in [key for key in table if key[0] == group]:
+                del table[key]
+
     def snapshot(self) -> Snapshot:
         return Snapshot(
             window_mos=_histograms(self._window_mos),
@@ -62,6 +69,7 @@ class Totals:
             taps=dict(self._taps),
             skipped_windows=self.skipped_windows,
             refused_streams=self.refused_streams,
+            failed_streams=self.failed_streams,
         )
 
     def _label(self, codec: str | None) -> str:

@@ -128,7 +128,11 @@ def _health_metrics(snapshot: Snapshot, spools: Sequence[Spool[Any]]) -> Iterato
         "skipped_windows", "Windows left unscored under overload.", (), {(): snapshot.skipped_windows}
     )
     yield counter("refused_streams", "New streams that found no room.", (), {(): snapshot.refused_streams})
-    yield gauge("scoring_lag_seconds", "How far scoring is behind.", (), {(): snapshot.scoring_lag_seconds})
+    yield counter(
+        "failed_streams", "Streams whose decoder or scorer failed.", (), {(): snapshot.failed_streams}
+    )
+    lag = {(): snapshot.scoring_lag_seconds}
+    yield gauge("scoring_lag_seconds", "How long the oldest unscored packet has waited.", (), lag)
     failing = {(spool.name,): int(spool.failing) for spool in spools}
     yield gauge(
         "output_failing", "1 while the records or the history cannot be written.", ["output"], failing
