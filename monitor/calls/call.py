@@ -12,7 +12,8 @@ from monitor.wire.srtp import SrtpKey
 CALLER, CALLEE = 0, 1
 Host = tuple[int, int]
 
-MAX_KEYS = 32
+MAX_KEYS = 64
+MAX_FORKS = 16
 _CHALLENGES, _CANCELLED = (401, 407), 487
 NO_AUDIO = "none"
 """The direction of a side that has declined audio, as it does for a fax."""
@@ -28,6 +29,17 @@ class Media:
     is_secure: bool
     is_alias: bool = False
     """Whether the address is the one that the SDP came from, which behind NAT is the true one."""
+
+
+class Transaction(NamedTuple):
+    """What a request and its responses have in common."""
+
+    requester: int
+    method: str
+    number: str
+    """From `CSeq`."""
+    fork: str
+    """The callee's tag, which tells the forks of one INVITE apart. Empty if the message names no fork."""
 
 
 @dataclass(slots=True, eq=False)
@@ -46,8 +58,14 @@ class Call:
 
     directions: list[str | None] = field(default_factory=lambda: [None, None])
     """Of each side's audio, by its latest SDP."""
-    agreed_directions: list[str | None] = field(default_factory=lambda: [None, None])
-    """What they go back to if a re-INVITE is refused."""
+    open_offers: dict[tuple[int, str], tuple[str, dict[int, str | None]]] = field(default_factory=dict)
+    """By requester and method: the `CSeq` number, and the directions to go back to if it is refused."""
+    origin: Host | None = None
+    """Where its first INVITE came from."""
+    ringing_forks: set[str] = field(default_factory=set)
+    answered_forks: dict[str, list[str | None]] = field(default_factory=dict)
+    """The `directions` of each fork that has answered and has not been hung up."""
+    hung_up_forks: set[str] = field(default_factory=set)
     was_two_way: bool = False
     saw_request: bool = False
     saw_response: bool = False
@@ -83,28 +101,77 @@ class Call:
         """Since when its audio should have been flowing as it is described now."""
         return max(self.answered_at or self.started_at, self.negotiated_at)
 
-    def follow_request(self, method: str, in_dialog: bool, time: float) -> None:
-        self.saw_request = True
-        if method == "BYE":
-            self.end("bye", time)
-        elif method == "INVITE" and not in_dialog and self.answered_at is None:  # Tried again, or elsewhere.
-            self.ended_at = self.end_reason = None
+    def remember_direction(self, transaction: Transaction, side: int) -> None:
+        """Call it before a side's SDP takes effect, so that a refusal of this transaction can undo that."""
+        key = transaction.requester, transaction.method
+        if key not in self.open_offers or self.open_offers[key][0] != transaction.number:
+            self.open_offers[key] = transaction.number, {}
+        self.open_offers[key][1].setdefault(side, self.directions[side])
 
-    def follow_response(self, method: str, code: int, time: float) -> None:
+    def is_losing_fork(self, fork: str) -> bool:
+        """Whether another fork has answered, and this one has not or has been hung up."""
+        return bool(fork and self.answered_forks) and fork not in self.answered_forks
+
+    def follow_request(self, transaction: Transaction, in_dialog: bool, time: float) -> None:
+        self.saw_request = True
+        if transaction.method == "BYE":
+            self._hang_up(transaction.fork, time)
+        elif transaction.method == "INVITE" and not in_dialog and self.answered_at is None:
+            self.ended_at = self.end_reason = None  # Tried again, or elsewhere.
+        self._save_directions(transaction.fork)
+
+    def follow_response(self, transaction: Transaction, code: int, to: Host, time: float) -> None:
         self.saw_response = True
+        _, method, _, fork = transaction
         if code < 200:
+            if fork and self.answered_at is None and len(self.ringing_forks) < MAX_FORKS:
+                self.ringing_forks.add(fork)
             return
+        earlier_directions = self._close_offer(transaction)
         if method == "BYE":
             if code not in _CHALLENGES:
-                self.end("bye", time)
+                self._hang_up(fork, time)
         elif code < 300:
-            self.agreed_directions = self.directions.copy()
-            if method == "INVITE" and self.answered_at is None:
-                self.answered_at, self.ended_at, self.end_reason = time, None, None
-        elif self.answered_at is not None:
-            self.directions = self.agreed_directions.copy()
-        elif method == "INVITE":
-            self.end("cancelled" if code == _CANCELLED else f"rejected_{code}", time)
+            if method == "INVITE":
+                self._answer(fork, time)
+        elif method == "INVITE" and self.answered_at is None:
+            self.ringing_forks.discard(fork)
+            # A proxy keeps one fork's failure from the caller while others still ring (RFC 3261, 16.7).
+            if not self.ringing_forks or self.origin in (None, to):
+                self.ringing_forks.clear()
+                self.end("cancelled" if code == _CANCELLED else f"rejected_{code}", time)
+        elif not self.is_losing_fork(fork):
+            for side, direction in earlier_directions.items():
+                self.directions[side] = direction
+        self._save_directions(fork)
+
+    def _close_offer(self, transaction: Transaction) -> dict[int, str | None]:
+        key = transaction.requester, transaction.method
+        is_open = key in self.open_offers and self.open_offers[key][0] == transaction.number
+        return self.open_offers.pop(key)[1] if is_open else {}
+
+    def _answer(self, fork: str, time: float) -> None:
+        if self.answered_at is None:
+            self.answered_at, self.ended_at, self.end_reason = time, None, None
+            self.ringing_forks.clear()
+            self.open_offers.clear()
+        if fork and fork not in self.hung_up_forks and len(self.answered_forks) < MAX_FORKS:
+            self.answered_forks.setdefault(fork, [])
+
+    def _hang_up(self, fork: str, time: float) -> None:
+        """A BYE ends its own fork, and the call only if that was the last."""
+        self.answered_forks.pop(fork, None)
+        self.ringing_forks.discard(fork)
+        if len(self.hung_up_forks) < MAX_FORKS:
+            self.hung_up_forks.add(fork)
+        if not fork or not (self.answered_forks or self.ringing_forks):
+            self.end("bye", time)
+        elif self.answered_forks:
+            self.directions = next(iter(self.answered_forks.values())).copy()
+
+    def _save_directions(self, fork: str) -> None:
+        if fork in self.answered_forks:
+            self.answered_forks[fork] = self.directions.copy()
 
     def shift_times(self, seconds: float) -> None:
         for name in ("started_at", "active_at", "negotiated_at", "answered_at", "ended_at"):

@@ -5,10 +5,10 @@ from itertools import islice
 
 from sipmessage import Request, Response
 
-from monitor.calls.call import CALLEE, CALLER, NO_AUDIO, Call, Media, Tie
+from monitor.calls.call import CALLEE, CALLER, NO_AUDIO, Call, Media, Tie, Transaction
 from monitor.wire.batch import CallEnded, Endpoint, ExpectedMedia
 from monitor.wire.sdp import MediaSection
-from monitor.wire.sip import MAX_TEXT_CHARACTERS, media_sections, party
+from monitor.wire.sip import MAX_TEXT_CHARACTERS, cseq, media_sections, party
 
 MAX_ENDPOINTS = 24
 """Of one call."""
@@ -35,8 +35,8 @@ class Dialogs:
     def receive(self, time: float, src: Endpoint, dst: Endpoint, message: Request | Response) -> Call | None:
         """Follow one message. Returns its call if the media of that may have changed."""
         headers = message.headers
-        method = (headers.get("CSeq") or "").rpartition(" ")[2].upper()
-        call_id = (headers.get("Call-ID") or "")[:MAX_TEXT_CHARACTERS]
+        number, method = cseq(headers.get("CSeq") or "")
+        call_id = (headers.get("Call-ID") or "").strip()[:MAX_TEXT_CHARACTERS]
         if method not in _METHODS or not call_id:
             return None
         sections = media_sections(message) if isinstance(message, Request) or message.code < 300 else []
@@ -46,22 +46,29 @@ class Dialogs:
             call = self._open(Call(call_id, time, sender.text or None, recipient.text or None, sender.tag))
             if call and is_request and recipient.tag:  # Joined at a re-INVITE.
                 call.was_two_way = True
+            elif call and is_request:
+                call.origin = src.host
         if not call:
             return None
         requester = CALLEE if recipient.tag and recipient.tag == call.caller_tag != sender.tag else CALLER
         author = requester if is_request else 1 - requester
+        caller, callee = (sender, recipient) if requester == CALLER else (recipient, sender)
+        fork = callee.tag if caller.tag == call.caller_tag else ""
+        transaction = Transaction(requester, method, number, fork)
         call.active_at, was_on_hold = time, call.on_hold
         if len(call.hops) < _MAX_HOPS:
             call.hops.add(frozenset((src.host, dst.host)))
         agent = headers.get("User-Agent") or headers.get("Server")
         if agent and (sections or is_request) and not call.user_agents[author]:
             call.user_agents[author] = agent[:MAX_TEXT_CHARACTERS]
-        if sections:
+        is_answer = isinstance(message, Response) and method == "INVITE" and message.code >= 200
+        if sections and (not call.is_losing_fork(fork) or (is_answer and fork not in call.hung_up_forks)):
+            call.remember_direction(transaction, author)
             self._describe(call, author, src, sections, time)
         if isinstance(message, Request):
-            call.follow_request(method, bool(recipient.tag), time)
+            call.follow_request(transaction, bool(recipient.tag), time)
         else:
-            call.follow_response(method, message.code, time)
+            call.follow_response(transaction, message.code, dst.host, time)
         call.was_two_way |= call.is_up and set(call.directions) - {None} == {"sendrecv"}
         self._rank(call)
         return call if sections or call.on_hold != was_on_hold else None

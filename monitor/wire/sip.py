@@ -15,7 +15,9 @@ _MAX_EARLY_SEGMENTS = 16
 
 _START_LINE = re.compile(rb"^(?:SIP/2\.0 \d{3}\b|([A-Z]{1,16}) \S{1,2000} SIP/2\.0)", re.MULTILINE)
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
-_CONTENT_LENGTH = re.compile(rb"^(?:content-length|l)[ \t]*:[ \t]*(\d{1,9})", re.IGNORECASE | re.MULTILINE)
+_CONTENT_LENGTH = re.compile(
+    rb"^(?:content-length|l)[ \t]*:[ \t]*(?:\r?\n[ \t]+)?(\d{1,9})", re.IGNORECASE | re.MULTILINE
+)
 _IRREGULAR = re.compile(rb"\n(?:(?<!\r\n)|(?![\w.-]+:))")
 _SDP_PART = re.compile(r"^v=0\r?$", re.MULTILINE)
 _QUOTED_NAME = re.compile(r'\s*"((?:[^"\\]|\\.)*)"')
@@ -62,6 +64,12 @@ def media_sections(message: Message) -> list[MediaSection]:
     ):
         return []
     return parse_sdp(text[start.start() :].partition("\n--")[0])
+
+
+def cseq(header: str) -> tuple[str, str]:
+    """The number and the method in a `CSeq` header, which any white space may separate."""
+    *number, method = header.split() or [""]
+    return "".join(number).lstrip("0"), method.upper()
 
 
 class Party(NamedTuple):
