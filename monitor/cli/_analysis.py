@@ -83,8 +83,6 @@ def _end_input_on_signal() -> None:
 def _print_table(streams: Sequence[Stream]) -> None:
     if streams:
         out.print(stream_table(sorted(streams, key=lambda stream: stream.started_at)))
-    else:
-        note("The capture holds no RTP streams.")
 
 
 @contextmanager

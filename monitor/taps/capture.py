@@ -14,7 +14,7 @@ from typing import cast
 import numpy as np
 
 from monitor.errors import InputError
-from monitor.wire.batch import Bytes, PacketBatch
+from monitor.wire.batch import TCP, UDP, Bytes, PacketBatch
 from monitor.wire.frames import LINK_TYPES, FrameDecoder
 from monitor.wire.pcap import reader_for
 
@@ -26,8 +26,37 @@ _GZIP_MAGIC = b"\x1f"
 _log = logging.getLogger(__name__)
 
 
+class Contents:
+    """A count of what a capture holds, to tell a user who expected RTP in it."""
+
+    def __init__(self) -> None:
+        self._frames = 0
+        self._by_port = {"UDP": np.zeros(1 << 16, np.int64), "TCP": np.zeros(1 << 16, np.int64)}
+
+    def add(self, frames: int, batch: PacketBatch) -> None:
+        self._frames += frames
+        packets = batch.packets
+        ports = np.minimum(packets["src_port"], packets["dst_port"])  # A service usually has the lower one.
+        for name, protocol in (("UDP", UDP), ("TCP", TCP)):
+            counts = np.bincount(ports[packets["protocol"] == protocol])
+            self._by_port[name][: len(counts)] += counts
+
+    def __str__(self) -> str:
+        parts, others = [], self._frames
+        for name, counts in self._by_port.items():
+            if total := int(counts.sum()):
+                ports = [str(port) for port in np.argsort(-counts, kind="stable")[:3] if counts[port]]
+                parts.append(f"{total} {name} (busiest ports: {', '.join(ports)})")
+                others -= total
+        if others:
+            parts.append(f"{others} with no UDP or TCP data")
+        return f"its packets are {', '.join(parts)}" if parts else "it has no packets at all"
+
+
 def read_capture(
-    path: str | PathLike[str], on_progress: Callable[[int], None] | None = None
+    path: str | PathLike[str],
+    on_progress: Callable[[int], None] | None = None,
+    contents: Contents | None = None,
 ) -> Iterator[PacketBatch]:
     """The packets of a pcap or pcapng file, gzipped or not; `-` is standard input.
 
@@ -38,7 +67,7 @@ def read_capture(
     try:
         with nullcontext(cast(io.BufferedReader, sys.stdin.buffer)) if is_pipe else open(path, "rb") as file:
             source = _Source(gzip.GzipFile(fileobj=file) if file.peek(1)[:1] == _GZIP_MAGIC else file)
-            for batch in _batches(name, source):
+            for batch in _batches(name, source, contents):
                 if on_progress:
                     on_progress(file.tell() if file.seekable() else source.bytes_read)
                 yield batch
@@ -71,7 +100,7 @@ class _Source:
         return data[:filled]
 
 
-def _batches(name: str, source: _Source) -> Iterator[PacketBatch]:
+def _batches(name: str, source: _Source, contents: Contents | None) -> Iterator[PacketBatch]:
     data = source.read_after(np.empty(0, np.uint8))
     if not (reader := reader_for(data[:_LEAST_PIECE_BYTES].tobytes())):
         is_empty = not len(data) and not source.broken
@@ -81,7 +110,10 @@ def _batches(name: str, source: _Source) -> Iterator[PacketBatch]:
         frames, used = reader.read(data)
         if len(frames) and not reader.link_types & LINK_TYPES.keys():
             raise InputError(f"{name} has link type {min(reader.link_types)}, which callscope cannot read")
-        yield decoder.decode(frames, data)
+        batch = decoder.decode(frames, data)
+        if contents:
+            contents.add(len(frames), batch)
+        yield batch
         if source.ended or reader.damaged:
             break
         data = source.read_after(data[used:])

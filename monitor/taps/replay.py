@@ -14,7 +14,7 @@ from monitor.engine.scoring import OnAudio
 from monitor.jit import kernel
 from monitor.results import Stream
 from monitor.settings import Settings
-from monitor.taps.capture import read_capture
+from monitor.taps.capture import Contents, read_capture
 from monitor.wire.batch import PacketBatch, Records
 
 FILE_TIMEOUT_SECONDS = 60.0
@@ -50,11 +50,16 @@ def analyze(
         references=settings.references if reference is None else (Path(reference),),
         stream_timeout_seconds=max(settings.stream_timeout_seconds, FILE_TIMEOUT_SECONDS),
     )
-    batches = read_capture(path, on_progress)
+    contents, has_rtp = Contents(), False
+    batches = read_capture(path, on_progress, contents)
     first = next(batches)  # A bad file is refused before the references are loaded.
     engine = Engine(settings, on_audio=on_audio, publishes=False)
     tick_seconds = _TICK_SECONDS if settings.audio else _TICK_SECONDS_WITHOUT_AUDIO
-    yield from _without_capture_faults(replay(engine, chain([first], batches), tick_seconds), engine)
+    for stream in _without_capture_faults(replay(engine, chain([first], batches), tick_seconds), engine):
+        has_rtp |= stream.packets > 0
+        yield stream
+    if not has_rtp:
+        _log.warning("the capture holds no RTP streams; %s", contents)
     if malformed := sum(tap.malformed for tap in engine.snapshot.taps.values()):
         _log.warning("%d malformed packets were skipped", malformed)
     if engine.snapshot.refused_streams:

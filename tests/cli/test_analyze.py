@@ -10,6 +10,7 @@ from monitor.audio.prompt import builtin_prompt
 from monitor.synth.encode import encode
 from monitor.synth.offline import Flow, write_pcap
 from monitor.synth.source import Source
+from tests.captures import EPOCH, Dialog, ethernet, frame, ip, pcap
 from tests.harness import CALLSCOPE
 
 
@@ -78,3 +79,15 @@ def test_a_bad_file_is_one_line(callscope, tmp_path, content):
     finished = callscope("analyze", tmp_path / "bad.pcap", "--no-audio")
     [line] = finished.stderr.splitlines()
     assert (finished.returncode, "bad.pcap" in line) == (2, True)
+
+
+@pytest.mark.parametrize("options", [(), ("--json",)])
+def test_a_capture_without_rtp_says_what_it_holds(callscope, tmp_path, options):
+    ping = EPOCH, ethernet(ip(bytes(8), protocol=1))
+    (tmp_path / "sip.pcap").write_bytes(pcap([*map(frame, Dialog().invite(code=486)), ping]))
+    finished = callscope("analyze", tmp_path / "sip.pcap", "--no-audio", *options)
+    assert (finished.returncode, finished.stdout) == (0, "")
+    assert " ".join(finished.stderr.split()) == (
+        "warning: the capture holds no RTP streams; "
+        "its packets are 2 UDP (busiest ports: 5060), 1 with no UDP or TCP data"
+    )
