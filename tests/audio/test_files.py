@@ -6,6 +6,8 @@ import soundfile
 from monitor.audio.files import open_audio, read_audio, resample, write_audio
 from monitor.audio.prompt import builtin_prompt, load_references
 from monitor.errors import InputError
+from monitor.synth.encode import encode
+from tests.audio import encoders
 
 
 def tone(rate, seconds=1):
@@ -14,6 +16,10 @@ def tone(rate, seconds=1):
 
 def error_db(samples, expected):
     return 10 * np.log10(np.mean((samples[: len(expected)] - expected) ** 2) / np.mean(expected**2) + 1e-12)
+
+
+def levels(samples):
+    return samples.reshape(-1, 800).std(axis=1)
 
 
 @pytest.mark.parametrize(
@@ -47,6 +53,94 @@ def test_m4a_is_read(tmp_path):
     assert error_db(samples, tone(48000)) < -20
 
 
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
+    soundfile.write(tmp_path / "a.mp3", tone(8000), 8000)
+    tag = b"TAG" + "Café".encode("latin-1").ljust(125, b"\0")
+    (tmp_path / "a.mp3").write_bytes((tmp_path / "a.mp3").read_bytes() + tag)
+    assert error_db(read_audio(tmp_path / "a.mp3").samples, tone(8000)) < -20
+
+
+@pytest.mark.parametrize(
+    ("suffixes", "subtype", "rate"),
+    [
+        ("ulaw UL ulw mu PCMU", "ULAW", 8000),
+        ("ALAW al alw PCMA", "ALAW", 8000),
+        ("sln slin R8", "PCM_16", 8000),
+        ("SLN16 r16", "PCM_16", 16000),
+        ("sln12", "PCM_16", 12000),
+        ("sln44", "PCM_16", 44100),
+        ("sln48", "PCM_16", 48000),
+        ("sln192", "PCM_16", 192000),
+        ("r24", "PCM_24", 24000),
+        ("r32", "PCM_32", 32000),
+        ("vox", "VOX_ADPCM", 8000),
+    ],
+)
+def test_headerless_samples_are_read_by_their_suffix(tmp_path, suffixes, subtype, rate):
+    for suffix in suffixes.split():
+        soundfile.write(tmp_path / f"a.{suffix}", tone(rate), rate, subtype, "LITTLE", "RAW")
+        audio = read_audio(tmp_path / f"a.{suffix}")
+        assert (audio.rate, len(audio.samples)) == (rate, rate)
+        assert error_db(audio.samples, tone(rate)) < -20
+
+
+@pytest.mark.parametrize("codec", ["G722", "G726-16", "G726-32", "AAL2-G726-40", "G729", "GSM"])
+def test_headerless_codec_frames_are_read_by_their_suffix(tmp_path, codec):
+    speech = builtin_prompt(8000).samples[:32000]
+    if codec in ("G729", "GSM"):
+        content = b"".join(getattr(encoders, codec.lower())(speech))
+    else:
+        content = encode(speech, 8000, codec).payloads.tobytes()
+    for suffix in (codec, codec.lower()):
+        (tmp_path / f"a.{suffix}").write_bytes(content)
+        heard = read_audio(tmp_path / f"a.{suffix}", 8000).samples
+        assert len(heard) == len(speech)
+        assert np.corrcoef(levels(heard), levels(speech))[0, 1] > 0.95
+
+
+@pytest.mark.parametrize(("mode", "frame_bytes"), [(20, 38), (30, 50)])
+def test_ilbc_is_read_with_or_without_its_header(tmp_path, mode, frame_bytes):
+    frames = np.random.default_rng(0).bytes(33 * frame_bytes)
+    (tmp_path / "bare.iLBC").write_bytes(frames)
+    (tmp_path / "headed.ilbc").write_bytes(b"#!iLBC%d\n" % mode + frames)
+    bare, headed = (read_audio(tmp_path / name).samples for name in ("bare.iLBC", "headed.ilbc"))
+    assert len(bare) == 33 * 8 * mode
+    assert np.array_equal(bare, headed)
+
+
+@pytest.mark.parametrize("suffix", [".pcmu", ".sln48", ".g722", ".raw", ".pcm"])
+def test_a_header_beats_the_suffix(tmp_path, suffix):
+    write_audio(tmp_path / "a.wav", tone(16000), 16000)
+    audio = read_audio((tmp_path / "a.wav").rename(tmp_path / f"a{suffix}"))
+    assert (audio.rate, error_db(audio.samples, tone(16000)) < -70) == (16000, True)
+
+
+@pytest.mark.parametrize("name", ["a.raw", "a.PCM", "a.L16"])
+def test_a_suffix_that_names_no_one_encoding_is_refused_with_advice(tmp_path, name):
+    (tmp_path / name).write_bytes((32768 * tone(8000)).astype("<i2").tobytes())
+    with pytest.raises(InputError, match=r"rename it to \.ulaw"):
+        read_audio(tmp_path / name)
+
+
+@pytest.mark.parametrize(("rate", "header"), [(8000, b"#!AMR\n"), (16000, b"#!AMR-WB\n")])
+def test_amr_keeps_its_time_through_silence_frames(tmp_path, rate, header):
+    speech = np.pad(builtin_prompt(rate).samples[: 2 * rate], (rate, 0))
+    frames = list(encoders.amr(np.tile(speech, 2), rate, dtx=True))
+    assert {1, 6} < set(map(len, frames))
+    (tmp_path / "a.amr").write_bytes(header + b"".join(frames))
+    heard = read_audio(tmp_path / "a.amr").samples
+    assert len(heard) == 2 * len(speech)
+    assert np.corrcoef(levels(heard), levels(np.tile(speech, 2)))[0, 1] > 0.95
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.mp3"])
+def test_one_channel_can_be_read(tmp_path, name):
+    soundfile.write(tmp_path / name, np.column_stack((0 * tone(16000), tone(16000))), 16000)
+    assert error_db(read_audio(tmp_path / name, channel=2).samples, tone(16000)) < -20
+    with pytest.raises(InputError, match="has no channel 3: it has 2"):
+        read_audio(tmp_path / name, channel=3)
+
+
 def test_a_recording_whose_header_was_never_finished_is_read(tmp_path):
     write_audio(tmp_path / "a.wav", tone(8000), 8000)
     content = bytearray((tmp_path / "a.wav").read_bytes())
@@ -63,7 +157,7 @@ def test_blocks_are_short_and_join_up(tmp_path):
     assert error_db(np.concatenate(blocks), resample(tone(48000, 30), 48000, 16000)) < -70
 
 
-@pytest.mark.parametrize("name", ["a.wav", "a.ulaw", "a.alaw", "a.sln"])
+@pytest.mark.parametrize("name", ["a.wav", "a.ulaw", "a.alaw", "a.sln", "a.PCMU", "a.r8"])
 def test_writing_clips_and_reads_back(tmp_path, name):
     write_audio(tmp_path / name, 8 * tone(8000), 8000)
     samples, rate = read_audio(tmp_path / name)
