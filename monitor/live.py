@@ -3,16 +3,14 @@
 import asyncio
 import ctypes
 import gc
-import logging
 import platform
 import signal
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from aiohttp import web
@@ -22,10 +20,8 @@ from monitor.audio.files import Audio
 from monitor.engine.engine import Engine
 from monitor.engine.scoring import OnAudio
 from monitor.engine.snapshot import Progress, Snapshot
-from monitor.errors import InputError
-from monitor.export.history import History, history_path
 from monitor.export.metrics import Metrics
-from monitor.export.records import RecordFile
+from monitor.export.outputs import open_outputs
 from monitor.export.server import Server
 from monitor.export.spool import Spool
 from monitor.results import Stream
@@ -41,8 +37,6 @@ TICK_SECONDS = 0.2
 _STALLED_SECONDS = 30
 _TRIM_SECONDS = 10
 _YOUNG_OBJECTS = 50_000  # More than a tick makes, since nearly all of those soon go by themselves.
-
-_log = logging.getLogger(__name__)
 
 
 class Monitor:
@@ -150,19 +144,22 @@ async def running(
     on_progress: OnProgress | None = None,
     routes: Iterable[web.AbstractRouteDef] = (),
     collectors: Iterable[Collector] = (),
+    any_port: bool = False,
 ) -> AsyncIterator[Monitor]:
     """Monitor for the length of the block. Leaving it ends every stream and writes them out.
 
     `on_progress` is called on the loop after each tick, and once more with the streams that the end cut off.
+    With `any_port`, the server takes a free port if the one in `settings` is in use.
     """
     async with AsyncExitStack() as stack:
         loop, stopping = asyncio.get_running_loop(), asyncio.Event()
         stack.enter_context(_on_signals(lambda *_: loop.call_soon_threadsafe(stopping.set)))
-        spools, history = stack.enter_context(_outputs(settings))
+        spools, history = stack.enter_context(open_outputs(settings))
         monitor = Monitor(stopping, spools, on_progress)
-        server = Server(settings, monitor, Metrics(settings, spools, collectors), history)
+        metrics = Metrics(settings, spools, collectors, history)
+        server = Server(settings, monitor, metrics, history.path if history else None)
         whip, whip_routes = _whip(settings) if settings.whip else (None, [])
-        monitor.url = await stack.enter_async_context(server.serving([*routes, *whip_routes]))
+        monitor.url = await stack.enter_async_context(server.serving([*routes, *whip_routes], any_port))
         # A port in use is reported before the kernels compile, and no packet waits while they do.
         for tap in _open_taps(settings):
             tap.close()
@@ -195,31 +192,6 @@ def _whip(settings: Settings) -> tuple[Tap, list[web.AbstractRouteDef]]:
 
     tap = WhipTap(settings.listen.host, settings.stun_server)
     return tap, whip_routes(tap)
-
-
-@contextmanager
-def _outputs(settings: Settings) -> Iterator[tuple[list[Spool[Stream]], Path | None]]:
-    """A spool for each place that finished streams go to, and the history's file if there is one."""
-    with ExitStack() as stack:
-        writers = {}
-        if settings.records:
-            writers["records"] = RecordFile(settings.records).write
-        if history := _open_history(settings):
-            writers["history"] = stack.enter_context(closing(history)).write
-        spools = [stack.enter_context(closing(Spool(name, write))) for name, write in writers.items()]
-        yield spools, history_path(settings) if history else None
-
-
-def _open_history(settings: Settings) -> History | None:
-    if not settings.history:
-        return None
-    try:
-        return History(history_path(settings), settings.history_days, settings.history_megabytes)
-    except InputError as error:
-        if settings.history_file:
-            raise
-        _log.warning("%s; going on without one", error)  # An account with no home can still monitor.
-        return None
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,11 +69,15 @@ class History:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not path.exists():
                 os.close(private(path, os.O_CREAT | os.O_RDWR))
-            self._db = _connect(path)
-            self._db.executescript(_SCHEMA)
-            self.write([])
+            if not (path.is_file() and os.access(path, os.R_OK | os.W_OK)):
+                raise OSError("it is not a file that this user can read and write")
+            with ExitStack() as on_failure:
+                self._db = on_failure.enter_context(closing(_connect(path)))
+                self._db.executescript(_SCHEMA)
+                self.write([])
+                on_failure.pop_all()
         except (OSError, sqlite3.Error) as error:
-            raise InputError(f"cannot keep the call history in {path}: {error}") from None
+            raise InputError(f"cannot keep the call history in {path}: {error}") from error
 
     def write(self, streams: Sequence[Stream]) -> None:
         with self._db:
@@ -178,6 +182,15 @@ def _streams(db: sqlite3.Connection, call: int) -> list[Stream]:
 
 def _connect(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    try:
+        _check_format(db)
+    except sqlite3.Error:
+        db.close()
+        raise
+    return db
+
+
+def _check_format(db: sqlite3.Connection) -> None:
     if _pragma(db, "schema_version"):  # Not empty.
         if _pragma(db, "application_id") != _APPLICATION_ID:
             raise sqlite3.DatabaseError("it is another program's database")
@@ -185,7 +198,6 @@ def _connect(path: Path) -> sqlite3.Connection:
             raise sqlite3.DatabaseError(
                 f"it has format version {version}, and this callscope knows {VERSION}"
             )
-    return db
 
 
 def _pragma(db: sqlite3.Connection, name: str) -> int:

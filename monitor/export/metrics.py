@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 
 from monitor.engine.snapshot import LiveStream, Quality, Snapshot
 from monitor.export.families import counter, gauge, histogram
+from monitor.export.outputs import RecoveringHistory
 from monitor.export.series import STREAM_LABELS, StreamSeries, labels_of
 from monitor.export.spool import Spool
 from monitor.results import AudioFault, Cause, State
@@ -47,10 +48,14 @@ class Metrics:
     """Renders scrapes, one at a time."""
 
     def __init__(
-        self, settings: Settings, spools: Sequence[Spool[Any]] = (), collectors: Iterable[Collector] = ()
+        self,
+        settings: Settings,
+        spools: Sequence[Spool[Any]] = (),
+        collectors: Iterable[Collector] = (),
+        history: RecoveringHistory | None = None,
     ) -> None:
         self._series = StreamSeries(settings.max_stream_series, settings.max_new_series_per_minute)
-        self._spools, self._snapshot = spools, Snapshot()
+        self._spools, self._history, self._snapshot = spools, history, Snapshot()
         self._groups = {group.name for group in settings.groups}
         self._collectors = ProcessCollector(registry=None), *collectors
 
@@ -64,6 +69,8 @@ class Metrics:
         yield from _stream_metrics(chosen)
         yield from _fleet_metrics(snapshot, self._groups)
         yield from _health_metrics(snapshot, self._spools)
+        damaged = {(): self._history.damaged_files if self._history else 0}
+        yield counter("damaged_histories", "History files that were set aside as damaged.", (), damaged)
         unlisted = {(): len(snapshot.streams) - len(chosen)}
         yield gauge("streams_without_series", "Streams that only the fleet metrics count.", (), unlisted)
         for collector in self._collectors:
@@ -82,8 +89,7 @@ def _stream_metrics(streams: Sequence[LiveStream]) -> Iterator[Metric]:
 def _details(stream: LiveStream) -> Iterator[str]:
     score = stream.score
     texts = stream.codec, stream.call_id, score.state, score.method, score.reference, score.scale, score.cause
-    # A prompt is named after its file, and a file's name need not be UTF-8.
-    return ((text or "")[:_MAX_LABEL_LENGTH].encode(errors="replace").decode() for text in texts)
+    return ((text or "")[:_MAX_LABEL_LENGTH] for text in texts)
 
 
 def _fleet_metrics(snapshot: Snapshot, named_groups: Iterable[str]) -> Iterator[Metric]:

@@ -68,7 +68,7 @@ class RecordFile:
         try:
             self.write([])
         except OSError as error:
-            raise InputError(f"cannot write records to {path}: {error.strerror}") from None
+            raise InputError(f"cannot write records to {path}: {error.strerror}") from error
 
     def write(self, streams: Sequence[Stream]) -> None:
         """Append all of the lines, or none and raise `OSError`."""

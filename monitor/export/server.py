@@ -2,13 +2,13 @@
 
 import asyncio
 import base64
+import errno
 import hmac
 import ipaddress
 import json
 import logging
 import os
 from collections.abc import AsyncIterator, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any, Protocol
@@ -23,6 +23,7 @@ from monitor.errors import InputError
 from monitor.export import api
 from monitor.export.metrics import Metrics
 from monitor.export.page import live_page
+from monitor.export.replies import ReplyQueue
 from monitor.settings import Address, Settings
 
 MAX_CONNECTIONS = 200
@@ -54,13 +55,15 @@ class Server:
     def __init__(self, settings: Settings, source: Source, metrics: Metrics, history: Path | None) -> None:
         self._settings, self._source, self._metrics, self._history = settings, source, metrics, history
         # Replies are made off the loop, which receives packets. A slow search must not delay a scrape.
-        self._scrapes = ThreadPoolExecutor(1, "scrape")
-        self._lists = ThreadPoolExecutor(1, "list")
-        self._searches = ThreadPoolExecutor(1, "search")
+        self._scrapes = ReplyQueue("scrape")
+        self._lists = ReplyQueue("list")
+        self._searches = ReplyQueue("search")
 
     @asynccontextmanager
-    async def serving(self, routes: Iterable[web.AbstractRouteDef] = ()) -> AsyncIterator[str]:
-        """Serve until the block ends, and give the address."""
+    async def serving(
+        self, routes: Iterable[web.AbstractRouteDef] = (), any_port: bool = False
+    ) -> AsyncIterator[str]:
+        """Serve until the block ends, and give the address. With `any_port`, a port in use is no error."""
         app = web.Application(middlewares=[self._guard])
         app.add_routes([*self._routes(), *routes])
         app.on_response_prepare.append(_add_headers)
@@ -69,12 +72,12 @@ class Server:
         )
         await runner.setup()
         try:
-            with closing(await _listen(runner, self._settings.listen)) as listener:
+            with closing(await _listen(runner, self._settings.listen, any_port)) as listener:
                 yield f"http://{Address.at(self._settings.listen.host, listener.sockets[0].getsockname()[1])}"
         finally:
             await runner.cleanup()
-            for executor in (self._scrapes, self._lists, self._searches):
-                executor.shutdown(wait=False, cancel_futures=True)
+            for replies in (self._scrapes, self._lists, self._searches):
+                await replies.close()
 
     def _routes(self) -> list[web.AbstractRouteDef]:
         return [
@@ -87,8 +90,7 @@ class Server:
         ]
 
     async def _scrape(self, request: web.Request) -> web.Response:
-        loop = asyncio.get_running_loop()
-        body = await loop.run_in_executor(self._scrapes, lambda: self._metrics.render(self._source.snapshot))
+        body = await self._scrapes.get(None, lambda: self._metrics.render(self._source.snapshot))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def _health(self, request: web.Request) -> web.Response:
@@ -98,10 +100,12 @@ class Server:
         return _verdict(self._source.ready, "not taking packets")
 
     async def _streams(self, request: web.Request) -> web.Response:
-        return await _json(self._lists, lambda: api.live_streams(self._source.snapshot, request.query))
+        return await _json(
+            self._lists, request, lambda: api.live_streams(self._source.snapshot, request.query)
+        )
 
     async def _calls(self, request: web.Request) -> web.Response:
-        return await _json(self._searches, lambda: api.past_calls(self._history, request.query))
+        return await _json(self._searches, request, lambda: api.past_calls(self._history, request.query))
 
     async def _page(self, request: web.Request) -> web.Response:
         return web.Response(text=live_page(self._settings.whip), content_type="text/html")
@@ -126,7 +130,7 @@ class Server:
             )
 
 
-async def _listen(runner: web.AppRunner, address: Address) -> asyncio.Server:
+async def _listen(runner: web.AppRunner, address: Address, any_port: bool) -> asyncio.Server:
     def connect() -> web.RequestHandler:
         """The oldest connections give way, so that stalled clients cannot use up the process's files."""
         assert runner.server
@@ -138,6 +142,8 @@ async def _listen(runner: web.AppRunner, address: Address) -> asyncio.Server:
     try:
         return await asyncio.get_running_loop().create_server(connect, address.host, address.port)
     except OSError as error:
+        if any_port and error.errno == errno.EADDRINUSE:
+            return await _listen(runner, Address.at(address.host, 0), any_port=False)
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
     except ValueError:
         reason = "that is no host name"
@@ -174,9 +180,9 @@ def _verdict(good: bool, complaint: str) -> web.Response:
     return web.Response(status=200 if good else 503, text=f"{'ok' if good else complaint}\n")
 
 
-async def _json(executor: ThreadPoolExecutor, make: Callable[[], Any]) -> web.Response:
+async def _json(replies: ReplyQueue, request: web.Request, make: Callable[[], Any]) -> web.Response:
     try:
-        text = await asyncio.get_running_loop().run_in_executor(executor, lambda: json.dumps(make()))
+        body = await replies.get(tuple(request.query.items()), lambda: json.dumps(make()).encode())
     except InputError as error:
         return web.json_response({"error": str(error)}, status=400)
-    return web.json_response(text=text)
+    return web.Response(body=body, content_type="application/json", charset="utf-8")

@@ -7,24 +7,36 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
+from monitor.errors import InputError
+
 Item = TypeVar("Item")
 
 MAX_WAITING = 50_000
 _BATCH = 500
 _POLL_SECONDS = 0.1
 _RETRY_SECONDS = 1.0
+_OUTPUT_ERRORS = (OSError, sqlite3.OperationalError, InputError, MemoryError)
+"""These are no fault of the items that were being written."""
 
 _log = logging.getLogger(__name__)
 
 
 class Spool(Generic[Item]):
-    """Hands items to `write` in batches, and tries a failed batch again. `write` must do all or nothing."""
+    """Hands items to `write` in batches, and tries a failed batch again. `write` must do all or nothing.
 
-    def __init__(self, name: str, write: Callable[[Sequence[Item]], None]) -> None:
+    `error` is why the output could not be opened. Empty batches are then tried until one succeeds.
+    """
+
+    def __init__(
+        self, name: str, write: Callable[[Sequence[Item]], None], error: Exception | None = None
+    ) -> None:
         self.name = name
         self.failing = False
         self.dropped = 0
-        """Items that found `MAX_WAITING` others ahead of them."""
+        """Items that found `MAX_WAITING` others ahead of them, or that `write` could not take."""
+        self._is_unopened = error is not None
+        if error:
+            self._report(error)
         self._write = write
         self._queue: queue.Queue[Item] = queue.Queue(MAX_WAITING)
         self._unwritten: list[Item] = []
@@ -58,16 +70,43 @@ class Spool(Generic[Item]):
         self._drain()
 
     def _drain(self) -> None:
-        while self._waiting():
+        while self._waiting() or self._is_unopened:
             while len(self._unwritten) < _BATCH and not self._queue.empty():
                 self._unwritten.append(self._queue.get())
-            try:
-                self._write(self._unwritten)
-            except (OSError, sqlite3.Error) as error:
-                if not self.failing:
-                    _log.warning("cannot write the %s, and will keep trying: %s", self.name, error)
-                self.failing = True
+            error = self._attempt(self._unwritten)
+            if error is None:
+                if self.failing:
+                    _log.warning("writing the %s works again", self.name)
+                self._unwritten, self.failing, self._is_unopened = [], False, False
+                continue
+            self._report(error)
+            if isinstance(error, _OUTPUT_ERRORS) or not self._write_singly():
                 return
-            if self.failing:
-                _log.warning("writing the %s works again", self.name)
-            self._unwritten, self.failing = [], False
+
+    def _write_singly(self) -> bool:
+        """Drop the items that a working output cannot take, lest they block it. Returns whether it works."""
+        refused = False
+        while first := self._unwritten[:1]:
+            if self._attempt(first):
+                if self._attempt([]) or isinstance(error := self._attempt(first), _OUTPUT_ERRORS):
+                    return False
+                self.dropped += error is not None
+                refused |= error is not None
+            del self._unwritten[0]
+        self.failing = refused or self._is_unopened  # Until the next batch is written.
+        return not self._is_unopened
+
+    def _attempt(self, items: Sequence[Item]) -> BaseException | None:
+        try:
+            self._write(items)
+        except BaseException as error:  # Nothing may end this thread unnoticed.
+            return error
+        return None
+
+    def _report(self, error: BaseException) -> None:
+        if not self.failing:
+            traceback = None if isinstance(error, _OUTPUT_ERRORS) else error
+            _log.warning(
+                "cannot write the %s, and will keep trying: %s", self.name, error, exc_info=traceback
+            )
+        self.failing = True

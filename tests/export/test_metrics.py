@@ -35,7 +35,7 @@ def full_scrape():
 
 def test_values_and_hostile_labels_survive_the_text_format():
     text = full_scrape()
-    assert samples(text, "callscope_stream_info")[0].labels["call_id"] == 'a"b\\\nc'
+    assert samples(text, "callscope_stream_info")[0].labels["call_id"] == 'a"b\\?c'
     assert samples(text, "callscope_stream_reported_loss_ratio")[0].value == 0.25
     assert samples(text, "callscope_window_mos_bucket", le="3.6")[0].value == MOS_EDGES.index(3.6) + 1
     assert samples(text, "callscope_window_mos_count")[0].value == len(MOS_EDGES)
@@ -45,6 +45,17 @@ def test_values_and_hostile_labels_survive_the_text_format():
 def test_a_prompt_whose_file_name_is_not_utf_8_spoils_no_scrape():
     text = scrape(Metrics(Settings()), [live(1, reference="caf\udce9")])
     assert samples(text, "callscope_stream_info", reference="caf?")
+
+
+def test_no_control_character_reaches_any_label():
+    hostile = "a\x1b[2J\r\0\x7f\x9b\u202eé"
+    packets = {("trunk", codec): PacketCounts(1, 0, 0, 0) for codec in (hostile, hostile.replace("\r", "\a"))}
+    histograms = {("trunk", hostile): Histogram((1,) * len(MOS_EDGES), 40.0)}
+    streams = [live(1, call_id=hostile, codec=hostile, group=hostile)]
+    text = scrape(Metrics(Settings()), streams, packets=packets, window_network_mos=histograms)
+    assert text.replace("\n", "").isprintable()
+    assert samples(text, "callscope_stream_info", call_id="a?[2J?????é")
+    assert len(samples(text, "callscope_packets_received_total")) == 1  # Prometheus refuses a duplicate.
 
 
 def test_promtool_accepts_every_metric():

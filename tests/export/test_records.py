@@ -67,3 +67,34 @@ def test_a_stalled_writer_blocks_nobody_and_its_queue_is_bounded(monkeypatch, ca
     lines.close()
     assert (written, lines.dropped) == (list(range(11)), 20)
     assert "20 entries never reached the lines" in caplog.text
+
+
+@pytest.mark.parametrize("error", [RuntimeError, MemoryError, SystemExit])
+def test_any_error_of_a_writer_shows_and_loses_nothing(error, monkeypatch):
+    monkeypatch.setattr(spool, "_RETRY_SECONDS", 0.01)
+    written, mended = [], threading.Event()
+
+    def write(items):
+        if not mended.is_set():
+            raise error
+        written.extend(items)
+
+    lines = Spool("lines", write)
+    lines.add(range(3))
+    wait_for(lambda: lines.failing, 10)
+    mended.set()
+    wait_for(lambda: len(written) == 3)
+    lines.add([3])
+    lines.close()
+    assert (written, lines.dropped, lines.failing) == ([0, 1, 2, 3], 0, False)
+
+
+def test_an_item_that_cannot_be_written_is_counted_and_blocks_no_other(caplog):
+    written = []
+    lines = Spool("lines", lambda items: written.extend([6 // item for item in items]))
+    lines.add([1, 0, 2])
+    wait_for(lambda: lines.failing and len(written) == 2, 10)
+    lines.add([3])
+    lines.close()
+    assert (written, lines.dropped, lines.failing) == ([6, 3, 2], 1, False)
+    assert "ZeroDivisionError" in caplog.text

@@ -1,12 +1,15 @@
 import base64
 import socket
+import threading
 from contextlib import ExitStack
 from urllib.error import HTTPError
 
 import pytest
 
 from monitor.errors import InputError
-from tests.export.made import live, serving
+from monitor.export import api
+from monitor.export.metrics import Metrics
+from tests.export.made import live, serving, snapshot
 from tests.harness import fetch, fetch_json
 
 PRIVATE = ("/", "/api/streams", "/api/calls")
@@ -77,6 +80,28 @@ def test_clients_that_never_read_hold_up_no_other():
         assert fetch_json(f"{server.url}/api/streams?limit=1")["calls"] == 300
         for client in stalled:
             client.close()
+
+
+@pytest.mark.parametrize(
+    ("path", "owner", "name"), [("/metrics", Metrics, "render"), ("/api/streams", api, "live_streams")]
+)
+def test_a_crowd_that_never_reads_shares_one_reply(path, owner, name, monkeypatch):
+    made, released, make = [], threading.Event(), getattr(owner, name)
+
+    def counted(*arguments):
+        made.append(released.wait(60))
+        return make(*arguments)
+
+    monkeypatch.setattr(owner, name, counted)
+    with serving([live(1)]) as server, ExitStack() as stack:
+        for _ in range(300):
+            client = stack.enter_context(connect(server))
+            client.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        assert status(f"{server.url}/healthz") == 200
+        server.snapshot = snapshot([live(2)])
+        released.set()
+        assert "call-2" in fetch(server.url + path)
+    assert len(made) < 10
 
 
 def test_idle_clients_give_way_to_new_ones(monkeypatch):

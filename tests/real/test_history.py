@@ -6,6 +6,8 @@ import subprocess
 import time
 from datetime import UTC, datetime
 
+import pytest
+
 from monitor.audio.files import write_audio
 from monitor.audio.prompt import builtin_prompt
 from tests.harness import CALLSCOPE, fetch, fetch_json, require, samples, wait_for
@@ -41,16 +43,22 @@ def test_after_sigkill_each_ended_call_is_found_by_time_and_number(spawn, callsc
     assert (call["callee"], len(call["streams"])) == ("sip:5550101@127.0.0.1:5080", 2)
 
 
-def test_a_full_disk_is_reported_and_loses_nothing(spawn, tmp_path):
+@pytest.mark.parametrize(
+    "before_start",
+    ["true", "cat /dev/zero > filler", "mkdir filler; for n in $(seq 20); do touch filler/$n; done"],
+    ids=["later", "no blocks at the start", "no inodes at the start"],
+)
+def test_a_full_disk_is_reported_and_loses_nothing(before_start, spawn, tmp_path):
     (disk := tmp_path / "disk").mkdir()
+    mount = f"mount -t tmpfs -o size=1m,nr_inodes=16 disk {disk} && cd {disk}"
     watch = spawn(
-        *("unshare", "--mount", "sh", "-c", f'mount -t tmpfs -o size=1m disk {disk} && exec "$@"', "-"),
+        *("unshare", "--mount", "sh", "-c", f'{mount} && {{ {before_start}; exec "$@"; }}', "-"),
         *(*CALLSCOPE, "watch", "--udp", "5004", "--no-audio", "--records", disk / "records"),
         env={"CALLSCOPE_HISTORY_FILE": str(disk / "history"), "CALLSCOPE_STREAM_TIMEOUT_SECONDS": "1"},
     )
     watch.wait_for_output("Metrics:")
     disk = tmp_path.joinpath(f"/proc/{watch.pid}/root{disk}")
-    subprocess.run(["dd", "if=/dev/zero", f"of={disk / 'filler'}"], capture_output=True)
+    subprocess.run(["dd", "if=/dev/zero", f"of={disk / 'filler2'}"], capture_output=True)
 
     with socket.socket(type=socket.SOCK_DGRAM) as port:
         for n in range(50):
@@ -65,7 +73,8 @@ def test_a_full_disk_is_reported_and_loses_nothing(spawn, tmp_path):
 
     wait_for(lambda: failing() == 2)
     assert "cannot write the records" in watch.output
-    (disk / "filler").unlink()
-    wait_for(lambda: failing() == 0)
+    subprocess.run(["rm", "-r", *disk.glob("filler*")], check=True)
+    wait_for(lambda: failing() == 0 and fetch_json(f"{URL}/api/calls")["calls"])
+    wait_for((disk / "records").read_text)
     assert json.loads((disk / "records").read_text())["packets"] == 50
     assert len(fetch_json(f"{URL}/api/calls")["calls"]) == 1

@@ -17,7 +17,7 @@ def test_watch_runs_and_says_that_it_keeps_no_history(spawn, tmp_path):
         env={"XDG_STATE_HOME": str(state), "CALLSCOPE_HISTORY_FILE": ""},
     )
     assert watch.wait(START_SECONDS) == 0
-    assert "Read-only file system" in watch.output and "going on without one" in watch.output
+    assert "Read-only file system" in watch.output and "cannot write the history" in watch.output
 
 
 def test_a_kernel_that_cannot_be_cached_still_runs(spawn, tmp_path):

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-import socket
+from functools import partial
 from typing import NoReturn
 
 import typer
@@ -67,10 +67,12 @@ def conduct(
         report=options.report,
     )
     doing = "Calling" if target else "Answering at"
-    run = Run(test, _settings(options), lambda whom: note(f"{doing} {whom}"))
+    settings = _settings(options)
+    any_port = settings.listen == Settings().listen and not options.listen  # Another test may have it.
+    run = Run(test, settings, lambda whom: note(f"{doing} {whom}"))
     if test.report:
         prepare_report(test.report)
-    verdict = asyncio.run(run.run(announced if options.as_json else shown))
+    verdict = asyncio.run(run.run(partial(announced if options.as_json else shown, any_port=any_port)))
     if options.as_json:
         print_json(verdict)
     else:
@@ -110,11 +112,8 @@ def _settings(options: TestOptions) -> Settings:
     given = load_settings(
         options.config, listen=options.listen, model=options.model, references=reference and [reference]
     )
-    listen = given.listen
-    if listen == Settings().listen and not options.listen and _is_taken(listen):  # As by a second test.
-        listen = Address.at(listen.host, 0)
     return Settings(
-        listen=listen,
+        listen=given.listen,
         token=given.token,
         records=report and report / STREAMS_FILE,
         history=False,
@@ -127,11 +126,3 @@ def _settings(options: TestOptions) -> Settings:
         jitter_buffer_seconds=given.jitter_buffer_seconds,
         groups=given.groups,
     )
-
-
-def _is_taken(address: Address) -> bool:
-    try:
-        socket.create_server((address.host, address.port)).close()
-    except OSError:
-        return True
-    return False

@@ -1,0 +1,133 @@
+"""Opens the records and the history for a monitor, which must outlast a full disk or a damaged file."""
+
+import errno
+import logging
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from monitor.errors import InputError
+from monitor.export.history import History, history_path
+from monitor.export.records import RecordFile
+from monitor.export.spool import Spool
+from monitor.results import Stream
+from monitor.settings import Settings
+
+_DAMAGE_CODES = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
+# Faults of the disk, or another monitor's lock. Unlike a wrong path, they may pass by themselves.
+_PASSING_CODES = {
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_CANTOPEN,  # No inode for the log. `History` has already checked the path and its rights.
+    *_DAMAGE_CODES,
+}
+_PASSING_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO}
+
+_log = logging.getLogger(__name__)
+
+
+class RecoveringHistory:
+    """A `History` that is opened when it can be, and started again if its file is damaged or removed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.path = history_path(settings)
+        self.damaged_files = 0
+        self._bounds = settings.history_days, settings.history_megabytes
+        self._history: History | None = None
+        self._inode: int | None = None
+        self._has_written_since_damage = True  # A disk that spoils every file must not fill up with them.
+
+    def write(self, streams: Sequence[Stream]) -> None:
+        try:
+            self._write(streams)
+        except (InputError, sqlite3.DatabaseError) as error:
+            cause = error.__cause__ or error
+            if _sqlite_code(cause) not in _DAMAGE_CODES or not self._has_written_since_damage:
+                raise
+            self._set_aside(cause)
+            self._write(streams)
+        self._has_written_since_damage = True
+
+    def close(self) -> None:
+        history, self._history = self._history, None
+        if history:
+            history.close()
+
+    def _write(self, streams: Sequence[Stream]) -> None:
+        if self._history is None or self._was_replaced():
+            self.close()
+            self._inode = self._inode_now()
+            self._history = History(self.path, *self._bounds)
+            self._inode = self._inode_now()
+        self._history.write(streams)
+
+    def _set_aside(self, cause: BaseException) -> None:
+        self.close()
+        if self._was_replaced():  # Another monitor that shares the file was first.
+            return
+        path = self.path.resolve()
+        aside = f"{path}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"
+        for suffix in ("-wal", "-shm", ""):  # The write-ahead log may hold the latest calls.
+            with suppress(FileNotFoundError):
+                Path(f"{path}{suffix}").rename(aside + suffix)
+        self.damaged_files += 1
+        self._has_written_since_damage = False
+        _log.warning("the call history is damaged (%s); it is kept as %s, and a new one begins", cause, aside)
+
+    def _was_replaced(self) -> bool:
+        return self._inode_now() != self._inode
+
+    def _inode_now(self) -> int | None:
+        with suppress(OSError):
+            return os.stat(self.path).st_ino
+        return None
+
+
+class Outputs(NamedTuple):
+    spools: list[Spool[Stream]]
+    """One for each place that finished streams go to."""
+    history: RecoveringHistory | None
+
+
+@contextmanager
+def open_outputs(settings: Settings) -> Iterator[Outputs]:
+    """Raises `InputError` only for a file that the user named and that will not work by waiting."""
+    with ExitStack() as stack:
+        spools, history = [], None
+        if records := settings.records:
+            spool = _start("records", lambda streams: RecordFile(records).write(streams), is_named=True)
+            spools.append(stack.enter_context(closing(spool)))
+        if settings.history:
+            history = stack.enter_context(closing(RecoveringHistory(settings)))
+            spool = _start("history", history.write, is_named=bool(settings.history_file))
+            spools.append(stack.enter_context(closing(spool)))
+        yield Outputs(spools, history)
+
+
+def _start(name: str, write: Callable[[Sequence[Stream]], None], is_named: bool) -> Spool[Stream]:
+    try:
+        write([])
+    except (InputError, OSError, sqlite3.Error) as error:
+        if is_named and isinstance(error, InputError) and not _may_pass(error.__cause__):
+            raise
+        return Spool(name, write, error)
+    return Spool(name, write)
+
+
+def _may_pass(error: BaseException | None) -> bool:
+    return (
+        error.errno in _PASSING_ERRNOS
+        if isinstance(error, OSError)
+        else _sqlite_code(error) in _PASSING_CODES
+    )
+
+
+def _sqlite_code(error: BaseException | None) -> int:
+    """The primary result code, which is the low byte of the extended one."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
