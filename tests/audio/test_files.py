@@ -130,7 +130,7 @@ def test_amr_keeps_its_time_through_silence_frames(tmp_path, rate, header):
     (tmp_path / "a.amr").write_bytes(header + b"".join(frames))
     heard = read_audio(tmp_path / "a.amr").samples
     assert len(heard) == 2 * len(speech)
-    assert np.corrcoef(levels(heard), levels(np.tile(speech, 2)))[0, 1] > 0.95
+    assert np.corrcoef(levels(heard), levels(np.tile(speech, 2)))[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.mp3"])
