@@ -11,6 +11,7 @@ import sys
 from contextlib import closing, suppress
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from monitor.engine.engine import Engine
@@ -93,3 +94,17 @@ def test_an_interface_that_is_down_hides_no_loss_on_another():
     lossy = lose(voice(10), 0.15)
     (stream,) = watch_links({"eth1": ([], (0, 60)), "eth2": (lossy, (0, 0))}, 11)
     assert (stream.capture_lost, stream.lost > 50, stream.cause) == (0, True, "dropouts")
+
+
+def test_one_link_of_a_tap_that_goes_down_makes_no_dead_air_and_no_one_way_audio():
+    there, back = lose(voice(24, start=0.2), 1, start=8, end=16), voice(24, BOB, ALICE, start=0.2)
+    traffic, engine = in_order(Dialog().invite(0.1), there, back), Engine(Settings(pair_legs=False))
+    for step in range(1, 121):
+        due = [each for each in traffic if step - 1 <= (each.time - EPOCH) * 5 < step]
+        batch = PacketBatch.of("any", due)
+        links = batch.packets["offset"], np.array([2 if each.src == ALICE else 3 for each in due])
+        engine.feed(replace(batch, links=links, lost_links=frozenset([2] if step == 41 else [])))
+        engine.tick(EPOCH + step / 5)
+    streams = engine.finish().finished
+    assert [(s.lost, s.audio_fault, s.mos_min > 4.1) for s in streams] == [(0, None, True)] * 2
+    assert sum(stream.capture_lost for stream in streams) > 390

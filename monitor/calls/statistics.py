@@ -51,7 +51,7 @@ STATE = np.dtype(
         ("jitter_total", "f8"),
         ("jitter_count", "i8"),
         ("jitter_max", "f8"),
-        ("tap", "i8"),  # The one that saw the latest packet.
+        ("tap", "i8"),  # The tap and link that were first to see the latest packet.
         ("late", "i8"),
         ("late_runs", "i8"),
         ("was_late", "?"),
@@ -96,12 +96,12 @@ def count_packets(
         state, count = states[packet["slot"]], counts[packet["slot"]]
         heard_at, uncaptured = state["heard_at"], count["capture_lost"]
         is_new = _sequence(state, count, packet, max(blind_until[packet["tap"]], blind_until[state["tap"]]))
-        state["tap"] = packet["tap"]
         count["packets"] += 1
         count["time"] = packet["time"]
         if not is_new:
             count["duplicates"] += 1
             continue
+        state["tap"] = packet["tap"]
         count["expected"] = count["packets"] - count["duplicates"] + count["lost"] + count["capture_lost"]
         _jitter(state, count, packet)
         if count["capture_lost"] > uncaptured:

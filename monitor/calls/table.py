@@ -15,6 +15,9 @@ from monitor.wire.batch import Records, Row
 from monitor.wire.formats import PayloadFormat
 from monitor.wire.rtp import RTP_PACKET
 
+_LINKS_PER_TAP = 4096
+"""Each tap has so many numbers. A link takes the one for its interface index, modulo this."""
+
 
 class Counted(NamedTuple):
     packets: Records
@@ -28,7 +31,7 @@ class StreamTable:
     def __init__(self, capacity: int, hop_seconds: float) -> None:
         self.capacity = capacity
         self._taps: dict[str, int] = {}
-        self._blind_until = np.empty(0)  # By the number of the tap.
+        self._blind_until = np.empty(0)  # By the number of the tap and link.
         self._hop_seconds = float(hop_seconds)
         self._index = new_buckets(capacity), np.zeros(capacity, np.int64), np.zeros(capacity, RTP_PACKET)
         self._states, self._counts = np.zeros(capacity, STATE), np.zeros(capacity, COUNTS)
@@ -68,27 +71,40 @@ class StreamTable:
         """Take a gap around this time, when the call was held or resumed, for a jump."""
         self._states["renegotiated_at"][slot] = time
 
-    def look_up(self, packets: Records, tap: str) -> Records:
+    def look_up(self, packets: Records, tap: str, links: NDArray[np.int64] | int = 0) -> Records:
         """Set each packet's slot and tap, and return those of no known stream."""
-        packets["tap"] = self._number(tap)
+        packets["tap"] = self._number(tap) + links % _LINKS_PER_TAP
         unknown = _look_up(*self._index, packets)
         return packets[packets["slot"] == NONE] if unknown else packets[:0]
 
     def note_drops(self, tap: str, until: float) -> None:
         """A tap dropped packets up to this time, so a gap that began there by then is not the network's."""
         number = self._number(tap)
+        self._blind_until[number : number + _LINKS_PER_TAP] = until
+
+    def note_lost_link(self, tap: str, link: int, until: float) -> int:
+        """`note_drops` for one link of a tap. Returns the number of running streams that it carried."""
+        number = self._number(tap) + link % _LINKS_PER_TAP
+        is_on_link = self._states["tap"][: self._used] == number
+        running = self._last_times[: self._used][is_on_link] > self._blind_until[number]
         self._blind_until[number] = until
+        return int(running.sum())
 
     def forget_drops(self) -> None:
         self._blind_until[:] = -np.inf
 
     def may_be_unseen(self, slot: int) -> bool:
         """Whether the stream's tap has dropped packets since the stream's latest."""
-        return bool(self._last_times[slot] <= self._blind_until[self._states["tap"][slot]])
+        return self.last_time(slot) <= self.blind_until(slot)
+
+    def blind_until(self, slot: int) -> float:
+        """When the stream's tap, or its link there, last missed packets."""
+        return float(self._blind_until[self._states["tap"][slot]])
 
     def _number(self, tap: str) -> int:
         if tap not in self._taps:
-            self._taps[tap], self._blind_until = len(self._taps), np.append(self._blind_until, -np.inf)
+            self._taps[tap] = len(self._blind_until)
+            self._blind_until = np.append(self._blind_until, np.full(_LINKS_PER_TAP, -np.inf))
         return self._taps[tap]
 
     def count(self, packets: Records) -> Counted:

@@ -121,9 +121,18 @@ def _is_alone(stream: RtpStream, streams: Sequence[RtpStream], since: float, now
         return False
     return not any(
         _opposes(other, stream)
-        and (now - other.last_time < FAULT_SECONDS or (other.pauses and other.last_time > since))
+        and (
+            now - other.last_time < FAULT_SECONDS
+            or (other.pauses and other.last_time > since)
+            or _is_hidden(other, stream)
+        )
         for other in streams
     )
+
+
+def _is_hidden(stream: RtpStream, seen: RtpStream) -> bool:
+    """Whether the capture lost its link, and not that of a stream that is still seen."""
+    return stream.last_time <= stream.blind_until > seen.blind_until
 
 
 def _opposes(a: RtpStream, b: RtpStream) -> bool:

@@ -1,5 +1,6 @@
 """Takes a batch of packets: follows its SIP and RTCP, and counts, decrypts and queues its RTP."""
 
+import logging
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +19,8 @@ from monitor.wire.rtp import RTP_PACKET, Sorter
 _PADDED = 0x20
 _BLIND_MARGIN_SECONDS = 0.25  # Arrival times and the listener's timeline differ by the jitter.
 
+log = logging.getLogger("monitor")
+
 
 class Intake:
     """`settle` is called whenever the roster's changes must take effect, ahead of playout."""
@@ -34,11 +37,16 @@ class Intake:
         table, data = self._roster.table, batch.data
         if batch.dropped or batch.interrupted:
             table.note_drops(batch.tap, float(batch.packets["time"].max(initial=now)))
+        for link in batch.lost_links:
+            if streams := table.note_lost_link(
+                batch.tap, link, float(batch.packets["time"].max(initial=now))
+            ):
+                log.warning("link %d (see `ip link`) is down; its streams (%d) go unjudged", link, streams)
         rtp, rtcp, sip, malformed = self._sorter.sort(batch)
         if len(sip):
             malformed += self._signal(sip, data)
         if len(rtp):
-            self.lobby.add(table.look_up(rtp, batch.tap), data)
+            self.lobby.add(table.look_up(rtp, batch.tap, batch.links_at(rtp["start"])), data)
             if self._roster.unclear:
                 self._study(rtp, data)
             self._count(rtp, data)

@@ -134,6 +134,10 @@ class RtpStream(Watched):
         return self._table.last_time(self.slot)
 
     @property
+    def blind_until(self) -> float:
+        return self._table.blind_until(self.slot)
+
+    @property
     def pauses(self) -> bool:
         return self._table.pauses(self.slot)
 

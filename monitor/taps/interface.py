@@ -15,6 +15,7 @@ import numpy as np
 from monitor.errors import InputError
 from monitor.jit import kernel
 from monitor.taps.bpf import compile_filter
+from monitor.taps.links import IFF_RUNNING, LinkEvents
 from monitor.taps.tap import Deliver, poll
 from monitor.wire.batch import Bytes, PacketBatch, Records
 from monitor.wire.frames import FRAME, LINK_ETHERNET, FrameDecoder
@@ -31,7 +32,7 @@ _SOL_PACKET, _ADD_MEMBERSHIP, _RX_RING, _STATISTICS, _VERSION = 263, 1, 5, 6, 10
 _TPACKET_V3, _PROMISCUOUS, _OUTGOING, _SO_ATTACH_FILTER = 2, 1, 4, 26
 _ETHERNET_HARDWARE, _LOOPBACK_HARDWARE = 1, 772
 _ALL_PROTOCOLS = 3
-_GET_FLAGS, _FLAGS_REQUEST, _RUNNING = 0x8913, struct.Struct("16sH22x"), 0x40
+_GET_FLAGS, _FLAGS_REQUEST = 0x8913, struct.Struct("16sH22x")
 _BLOCK_STATUS, _BLOCK_PACKETS, _BLOCK_FIRST, _BLOCK_LENGTH = 2, 3, 4, 5  # In 32-bit words.
 _BIG_ENDIAN = sys.byteorder == "big"
 
@@ -52,6 +53,7 @@ class InterfaceTap:
         self._down = False
         try:
             self._open()
+            self._link_events = LinkEvents() if interface == "any" else None
         except PermissionError:
             raise InputError(
                 f"capturing on {interface} needs the CAP_NET_RAW capability: run as root, or grant it with "
@@ -60,8 +62,7 @@ class InterfaceTap:
         except OSError as error:
             raise InputError(f"cannot capture on {interface}: {error.strerror}") from None
         # Compile ahead of the first packet.
-        _index_blocks(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, FRAME), np.empty(0, np.uint8))
-        self._decoder.decode(np.empty(0, FRAME), np.empty(0, np.uint8))
+        self._take(np.empty(0, np.int64), 0)
 
     def _open(self) -> None:
         index = _indexes().get(self._interface)
@@ -96,17 +97,22 @@ class InterfaceTap:
         for start in range(0, max(len(ready), 1), _BLOCKS_PER_BATCH):
             is_last = start + _BLOCKS_PER_BATCH >= len(ready)  # A full ring drops what comes after it.
             batches.append(self._take(ready[start : start + _BLOCKS_PER_BATCH], dropped if is_last else 0))
-        if self._down:
-            batches[0] = replace(batches[0], interrupted=True)
-        self._follow_link()
+        if self._link_events:
+            lost = self._link_events.take_lost()
+            batches[0] = replace(batches[0], interrupted=lost is None, lost_links=lost or frozenset())
+        else:
+            batches[0] = replace(batches[0], interrupted=self._down)
+            self._follow_link()
         return batches
 
     def _take(self, blocks: Records, dropped: int) -> PacketBatch:
         frames = np.empty(int(self._headers[blocks, _BLOCK_PACKETS].sum()), FRAME)
         data = np.empty(int(self._headers[blocks, _BLOCK_LENGTH].sum()), np.uint8)
-        count = _index_blocks(self._ring, blocks, frames, data)
+        links = np.empty(len(frames), np.int64)
+        count = _index_blocks(self._ring, blocks, frames, links, data)
         self._headers[blocks, _BLOCK_STATUS] = 0
-        return self._decoder.decode(frames[:count], data, dropped)
+        batch = self._decoder.decode(frames[:count], data, dropped)
+        return replace(batch, links=(frames["offset"][:count], links[:count])) if self._link_events else batch
 
     def _follow_link(self) -> None:
         """Linux resumes by itself when a link comes back up, but not when the interface is made anew."""
@@ -128,11 +134,13 @@ class InterfaceTap:
         try:
             reply = fcntl.ioctl(self._socket, _GET_FLAGS, _FLAGS_REQUEST.pack(self._interface.encode(), 0))
         except OSError:
-            return self._interface == "any"
-        return bool(_FLAGS_REQUEST.unpack(reply)[1] & _RUNNING)
+            return False
+        return bool(_FLAGS_REQUEST.unpack(reply)[1] & IFF_RUNNING)
 
     def close(self) -> None:
         self._socket.close()
+        if self._link_events:
+            self._link_events.close()
         del self._ring, self._headers  # Unmaps the ring.
 
 
@@ -168,7 +176,7 @@ def _attach_filter(sock: socket.socket, program: bytes) -> None:
 
 
 @kernel
-def _index_blocks(ring: Bytes, blocks: Records, frames: Records, data: Bytes) -> int:
+def _index_blocks(ring: Bytes, blocks: Records, frames: Records, links: Records, data: Bytes) -> int:
     """Copy each packet out of the ring. It follows a `tpacket3_hdr` and, at byte 48, a `sockaddr_ll`."""
     count = size = 0
     for block in blocks:
@@ -186,6 +194,7 @@ def _index_blocks(ring: Bytes, blocks: Records, frames: Records, data: Bytes) ->
                     size = copy_bytes(ring, at + 38, at + 52, data, size)
                 size = copy_bytes(ring, start, start + u32(ring, at + 12, _BIG_ENDIAN), data, size)
                 frame["length"] = size - frame["offset"]
+                links[count] = u32(ring, at + 52, _BIG_ENDIAN)  # `sll_ifindex`
                 count += 1
             at += u32(ring, at, _BIG_ENDIAN)
     return count

@@ -114,6 +114,17 @@ class PacketBatch:
     """Whether the tap cannot see at present, so that it loses packets without a count."""
     calls_only: bool = False
     """Whether the tap should see nothing but calls, so that any other packet is malformed."""
+    links: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None
+    """From a tap on several links: where each frame starts in `data`, and its link's interface index."""
+    lost_links: frozenset[int] = frozenset()
+    """The interface indexes of those that have gone down since the last batch."""
+
+    def links_at(self, offsets: NDArray[np.int64]) -> NDArray[np.int64] | int:
+        """The link that carried each of these places in `data`."""
+        if self.links is None:
+            return 0
+        starts, indexes = self.links
+        return indexes[np.searchsorted(starts, offsets, side="right") - 1]
 
     @classmethod
     def of(cls, tap: str, datagrams: Sequence[Datagram], dropped: int = 0) -> "PacketBatch":

@@ -12,11 +12,13 @@ import pytest
 
 from monitor.audio.files import write_audio
 from monitor.audio.prompt import builtin_prompt
+from monitor.engine.engine import Engine
 from monitor.errors import InputError
+from monitor.settings import Settings
 from monitor.taps import interface
 from monitor.taps.interface import InterfaceTap
 from monitor.wire.batch import datagrams
-from tests.captures import frame, voice
+from tests.captures import ALICE, frame, voice
 from tests.harness import CALLSCOPE, START_SECONDS, fetch, require, samples, wait_for
 from tests.real.parts import baresip
 
@@ -148,6 +150,45 @@ def test_capture_resumes_when_its_interface_is_back(caplog):
     wait_for(lambda: arrives(tap, third))
     tap.close()
     assert "interface near is down" in caplog.text
+
+
+@pytest.mark.parametrize("failure", ["set near down", "set far down", "delete near"])
+def test_on_any_a_link_that_goes_down_excuses_its_own_streams_and_no_others(failure, caplog):
+    make_link()
+    run("ip link add steady type veth peer name steady2")
+    run("ip link set steady up")
+    run("ip link set steady2 up")
+    engine, tap = Engine(Settings(audio=False)), InterfaceTap("any", "udp")
+    calls = {"far": voice(2), "steady": voice(2, ALICE._replace(port=7000))}
+
+    def pump():
+        for batch in tap.read():
+            engine.feed(batch)
+        engine.tick(time.time())
+        return engine.snapshot
+
+    def send(numbers):
+        with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
+            for number in numbers:
+                for link, call in calls.items():
+                    wire.sendto(frame(call[number])[1], (link, 0))
+                time.sleep(0.02)
+
+    def is_up():
+        return run("ip link show up").count("state UP") == 4
+
+    wait_for(is_up)
+    send(range(30))
+    wait_for(lambda: len(pump().streams) == 2)
+    run(f"ip link {failure}")
+    wait_for(lambda: pump() and "is down" in caplog.text, 10)
+    make_link() if "delete" in failure else run(f"ip link {failure.replace('down', 'up')}")
+    wait_for(is_up)
+    send(range(50, 70))
+    wait_for(lambda: pump().taps["interface:any"].packets == 200)  # Each at both ends of its link.
+    tap.close()
+    counts = {stream.src: (stream.lost, stream.capture_lost) for stream in engine.finish().finished}
+    assert counts == {str(ALICE): (0, 20), str(ALICE._replace(port=7000)): (20, 0)}
 
 
 def test_what_overflows_the_ring_is_counted_and_loopback_is_seen_once(monkeypatch):
