@@ -126,7 +126,8 @@ def in_order(*parts):
 def finished(*parts, **settings):
     """The streams of this traffic, in the order of their start. Legs are not paired."""
     engine = Engine(Settings(**{"pair_legs": False, **settings}))
-    streams = replay(engine, [PacketBatch.of("test", in_order(*parts))], 1.0)
+    streams = list(replay(engine, [PacketBatch.of("test", in_order(*parts))], 1.0))
+    assert not engine.snapshot.failed_streams
     return sorted(streams, key=lambda stream: (stream.started_at, stream.src))
 
 

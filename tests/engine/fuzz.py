@@ -153,9 +153,9 @@ def damage_files(chance, path, count):
 
 
 def main(packets, captures, seed):
-    logging.disable()
+    logging.disable(logging.WARNING)  # A stream's exception is logged as an error.
     if not captures:  # Compiling the scorer once more would take most of a short run.
-        scoring.Library, scoring.Scorer, scoring.Listener.hear = Mock(), Mock(), lambda *_: []
+        scoring.Library, scoring.Scorer, scoring.GuardedListener.hear = Mock(), Mock(), lambda *_: []
     batches = (batch for path in captures for batch in read_capture(path))
     recorded = [list(datagrams(batch.packets, batch.data))[:2000] for batch in batches]
     mutated = streams = 0
@@ -176,6 +176,7 @@ def main(packets, captures, seed):
             except InputError:
                 assert is_damaged
                 continue
+            assert not engine.snapshot.failed_streams
             history.write(ended)
             assert report_page("", ended) and Metrics(Settings()).render(engine.snapshot)
             streams += len(ended)
