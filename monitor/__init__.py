@@ -5,6 +5,7 @@ from typing import Any
 
 _HOMES = {
     "InputError": "monitor.errors",
+    "RecordingScore": "monitor.api",
     "Score": "monitor.results",
     "Stream": "monitor.results",
     "StreamScorer": "monitor.api",

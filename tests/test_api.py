@@ -93,7 +93,9 @@ def test_the_wrong_recording_scores_low():
         (([], SPEECH, RATE), "reference is shorter"),
         ((SPEECH, [], RATE), "degraded audio is shorter"),
         ((SPEECH, np.vstack((SPEECH, SPEECH)), RATE), "samples x channels"),
-        ((SPEECH, "call.wav", RATE), "array of numbers"),
+        ((SPEECH, [None], RATE), "array of numbers"),
+        ((SPEECH, "no-such.wav", RATE), "cannot read no-such.wav"),
+        ((None, SPEECH), "needs a sample_rate"),
         ((SPEECH, SPEECH, 0), "sample rate of 0"),
     ],
 )

@@ -10,7 +10,7 @@ import pkgutil
 import sys
 from collections import defaultdict
 from importlib import import_module
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -31,6 +31,14 @@ class _Command(TyperCommand):
                 formatter.write_dl(list(filter(None, records)))
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"callscope {version('callscope')}")
+        raise typer.Exit
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
         no_args_is_help=True,
@@ -41,7 +49,11 @@ def build_app() -> typer.Typer:
     )
 
     @app.callback()
-    def callscope() -> None:
+    def callscope(
+        version: Annotated[
+            bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version.")
+        ] = False,
+    ) -> None:
         """Listen to VoIP calls and say how they sound."""
 
     for module in pkgutil.iter_modules(__path__):

@@ -4,16 +4,16 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from monitor.api import RecordingScore
 from monitor.cli._output import Cell, mos_cell, out, print_json, table
 from monitor.errors import InputError
 from monitor.export.records import plain
 from monitor.lab.scoring import Files, Judge
-from monitor.results import Score
 
 _DIMENSIONS = ("noisiness", "discontinuity", "coloration", "loudness")
 
 
-def print_score(files: Files, score: Score, as_json: bool) -> None:
+def print_score(files: Files, score: RecordingScore, as_json: bool) -> None:
     if as_json:
         print_json({"degraded": files.degraded, **plain(score), "reference": files.reference})
         return
@@ -27,6 +27,9 @@ def print_score(files: Files, score: Score, as_json: bool) -> None:
         ("Overall (ovrl)", mos_cell(score.ovrl)),
         ("NSIM", _rounded(score.nsim)),
         ("Delay", None if score.delay_seconds is None else f"{round(score.delay_seconds * 1000)} ms"),
+        ("Channel", score.channel and str(score.channel)),
+        ("Reference's channel", score.reference_channel and str(score.reference_channel)),
+        ("Reference covered", _percent(score.coverage_ratio)),
         ("Scale", score.scale),
         ("Method", score.method),
         ("Model", score.model),
@@ -48,23 +51,28 @@ def print_batch(judge: Judge, manifest: Path, as_json: bool) -> None:
         if as_json:
             print_json({"degraded": degraded, **_record(result), "reference": reference})
         elif isinstance(result, InputError):
-            lines.append([degraded, "error", None, None, None])
+            lines.append([degraded, "error", *[None] * 5])
         else:
-            lines.append([degraded, _verdict(result), result.cause, result.method, result.scale])
+            how: list[Cell] = [result.method, result.scale, result.channel, _percent(result.coverage_ratio)]
+            lines.append([degraded, _verdict(result), result.cause, *how])
     if lines:
-        out.print(table(["File", "MOS", "Cause", "Method", "Scale"], lines))
+        out.print(table(["File", "MOS", "Cause", "Method", "Scale", "Channel", "Covered"], lines))
     batch.finish()
 
 
-def _record(result: Score | InputError) -> dict[str, Any]:
+def _record(result: RecordingScore | InputError) -> dict[str, Any]:
     """Every row has the same keys, so that the lines load as a table."""
     if isinstance(result, InputError):
-        return {**dict.fromkeys(field.name for field in fields(Score)), "error": str(result)}
+        return {**dict.fromkeys(field.name for field in fields(RecordingScore)), "error": str(result)}
     return {**plain(result), "error": None}
 
 
-def _verdict(score: Score) -> Cell:
+def _verdict(score: RecordingScore) -> Cell:
     return mos_cell(score.mos, words=True) or f"none: {score.state}"
+
+
+def _percent(ratio: float | None) -> Cell:
+    return None if ratio is None else f"{ratio:.0%}"
 
 
 def _rounded(value: float | None) -> Cell:

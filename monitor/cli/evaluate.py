@@ -42,7 +42,9 @@ def command(
 
     ratings = [column_name(rating) for rating in ratings or ["mos"]]
     columns = columns or []
-    judges = choose_judges(models or ([] if columns else ["default"]), scale, mapping, audio)
+    judges = choose_judges(
+        models or ([] if columns else ["default"]), scale, mapping, audio, scale_by_rate=True
+    )
     if unknown := [rating for rating in ratings if judges and rating not in RATINGS]:
         raise InputError(f"--rating {unknown[0]}: the models rate {', '.join(RATINGS)}")
     if plot:

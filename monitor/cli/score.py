@@ -6,6 +6,7 @@ from typer import Argument, Option
 from monitor.cli._options import AudioMode, Json, Mapping, ScaleName
 from monitor.cli._startup import import_quickly
 from monitor.errors import InputError
+from monitor.readers import as_number, naming
 
 
 def command(
@@ -20,6 +21,10 @@ def command(
         str, Option(metavar="default|visqol|FILE", help="The model. `callscope fit` makes a FILE.")
     ] = "default",
     scale: ScaleName = None,
+    channel: Annotated[
+        str | None,
+        Option(metavar="N|left|right", help="The degraded file's channel to score, counted from 1."),
+    ] = None,
     mapping: Mapping = None,
     audio: AudioMode = False,
     unprocessed: Annotated[
@@ -42,7 +47,7 @@ def command(
     from monitor.lab.scoring import Files, choose_judges
     from monitor.quality.scorer import compile_kernels
 
-    (judge,) = choose_judges([model], scale, mapping, audio)
+    (judge,) = choose_judges([model], scale, mapping, audio, channel=_channel_number(channel))
     if batch:
         print_batch(judge, batch, as_json)
     elif files:
@@ -51,3 +56,10 @@ def command(
         with compile_notice(then=None if model == "visqol" else compile_kernels):
             score = score_and_plot(judge, named, plot) if plot else judge.score(named)
         print_score(named, score, as_json)
+
+
+def _channel_number(text: str | None) -> int | None:
+    if text is None:
+        return None
+    with naming("--channel"):
+        return {"left": 1, "right": 2}.get(text.lower()) or int(as_number(int, 1, 1024)(text))

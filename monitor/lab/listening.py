@@ -1,6 +1,7 @@
 """A listening test: the rows of a manifest, with what listeners said of each."""
 
 import logging
+from collections import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,7 +68,10 @@ class ListeningTest:
     """Columns by name, with NaN where a cell or the whole column is absent."""
 
     def compare_all(
-        self, ratings: Sequence[str], scores: dict[str, list[Score | InputError]], columns: Sequence[str]
+        self,
+        ratings: Sequence[str],
+        scores: abc.Mapping[str, Sequence[Score | InputError]],
+        columns: Sequence[str],
     ) -> list[Comparison]:
         """On each scale: each model's `scores` of the rows, and each column that holds another model's."""
         comparisons = []

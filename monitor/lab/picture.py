@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from monitor.api import RecordingScore
 from monitor.errors import InputError
 from monitor.export.plots import check_plot_path, save_score_plot
 from monitor.lab.scoring import Files, Judge, Streaming
@@ -12,12 +13,12 @@ from monitor.quality.measures.comparison import compare
 from monitor.quality.measures.distortion import similarity_map
 from monitor.quality.pairs import FACED
 from monitor.quality.verdict import Evidence
-from monitor.results import Score, Window
+from monitor.results import Window
 
 _MAX_COLUMNS = 4000  # More than the picture has pixels for.
 
 
-def score_and_plot(judge: Judge, files: Files, path: Path) -> Score:
+def score_and_plot(judge: Judge, files: Files, path: Path) -> RecordingScore:
     if not isinstance(judge, Streaming):
         raise InputError("--plot draws scores over time, which ViSQOL does not give")
     check_plot_path(path)

@@ -6,15 +6,16 @@ section before it did, the whole has the score that one pass would give.
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 
-from monitor.api import Comparer
-from monitor.audio.files import open_audio, seekable_seconds
+from monitor.api.comparer import Comparer, Scored, coverage
+from monitor.audio.files import AudioReader, open_audio, seekable_seconds
+from monitor.audio.recording import Recording
 from monitor.cores import free_cores, in_threads
 from monitor.errors import InputError
 from monitor.lab.parallel import on_all_cores
@@ -22,7 +23,7 @@ from monitor.quality.frames import FRAMES_PER_SECOND, Floats
 from monitor.quality.model import Model
 from monitor.quality.pooling import Summary
 from monitor.quality.track import Track, active_level
-from monitor.results import Scale, Score, Window
+from monitor.results import Scale, Window
 
 # N sections need N² times this much audio, since each gains less than the last and takes as much memory.
 _WORTH_SECONDS = 100
@@ -34,11 +35,12 @@ _SAME_MOS = 0.001
 
 
 def score_in_sections(
-    reference: Path | None, degraded: Path, scale: Scale | None, model: Model
-) -> Score | None:
+    reference: Recording | None, degraded: Recording, scale: Scale | None, model: Model
+) -> Scored | None:
     """`None` if one pass must do: on one core, for short files, or if the sections disagree."""
     cores = free_cores()
-    seconds = min(map(seekable_seconds, filter(None, (reference, degraded)))) if cores > 1 else 0
+    paths = [recording.path for recording in (reference, degraded) if recording]
+    seconds = min(seekable_seconds(path) if path else 0 for path in paths) if cores > 1 else 0
     count = min(cores, math.isqrt(seconds // _WORTH_SECONDS))
     if count < 2:
         return None
@@ -52,18 +54,23 @@ def score_in_sections(
         sections = [windows for windows in results if not isinstance(windows, InputError)]
     if len(sections) < count or not all(_agree(*neighbours) for neighbours in pairwise(sections)):
         return None
+    windows = sections[0] + [window for section in sections[1:] for window in section[_COMPARED_SECONDS:]]
     summary = Summary()
-    for number, windows in enumerate(sections):
-        for window in windows[_COMPARED_SECONDS if number else 0 :]:
-            summary.add(window)
-    return summary.score()
+    for window in windows:
+        summary.add(window)
+    return Scored(summary.score(), windows, coverage(track, windows) if track else None)
 
 
-def _analyse(reference: Path, span: tuple[int, int | None]) -> Track:
+def _open(recording: Recording, start: int, end: int | None) -> AbstractContextManager[AudioReader]:
+    assert recording.path
+    return open_audio(recording.path, start, end, channel=recording.channel)
+
+
+def _analyse(reference: Recording, span: tuple[int, int | None]) -> Track:
     """With a second to spare at either end, which the edge frames and a resampler reach into."""
     start, end = span
     first = max(start - 1, 0)
-    with open_audio(reference, first, end and end + 1) as reader:
+    with _open(reference, first, end and end + 1) as reader:
         track = Track.of("reference", reader.blocks(), reader.rate)
 
     def cut(values: Floats, per_second: int) -> Floats:
@@ -79,21 +86,25 @@ def _joined(parts: Sequence[Track]) -> Track:
 
 
 def _score(
-    reference: Track | None, degraded: Path, scale: Scale | None, model: Model, span: tuple[int, int | None]
+    reference: Track | None,
+    degraded: Recording,
+    scale: Scale | None,
+    model: Model,
+    span: tuple[int, int | None],
 ) -> list[Window]:
     """The section's windows, after those that it shares with the one before it."""
     start, end = span
     first, shared = (max(start - seconds, 0) for seconds in (_SETTLING_SECONDS, _COMPARED_SECONDS))
-    with open_audio(degraded, first, end and end + _TAIL_SECONDS) as reader:
-        _, windows = Comparer(reference, reader.rate, scale, model).run(reader.blocks(), start_seconds=first)
-    return windows[shared - first : end and end - first]
+    with _open(degraded, first, end and end + _TAIL_SECONDS) as reader:
+        scored = Comparer(reference, reader.rate, scale, model).run(reader.blocks(), start_seconds=first)
+    return scored.windows[shared - first : end and end - first]
 
 
 def _agree(earlier: Sequence[Window], later: Sequence[Window]) -> bool:
     """Silence proves nothing about the place in the reference, so some window must have a score."""
     shared = list(zip(earlier[-_COMPARED_SECONDS:], later, strict=False))
     return any(a.mos for a, _ in shared) and all(
-        (a.state, a.reference_seconds) == (b.state, b.reference_seconds)
+        (a.state, a.scale, a.reference_seconds) == (b.state, b.scale, b.reference_seconds)
         and abs((a.mos or 0) - (b.mos or 0)) < _SAME_MOS
         for a, b in shared
     )

@@ -207,7 +207,7 @@ class Scorer:
 
     def _rate_of(self, frames: Floats, rate: float) -> float:
         """A call is not blamed for a telephone at its far end, unless a scale is forced."""
-        is_watched = self._library.pair_legs and not self._scale and rate >= RATES["wideband"]
+        is_watched = not self._scale and rate >= RATES["wideband"]
         return RATES["narrowband"] if is_watched and self._band_watch.is_telephone_band(frames) else rate
 
 

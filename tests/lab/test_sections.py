@@ -4,8 +4,10 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
+from monitor.api import RecordingScore
 from monitor.audio.files import resample, write_audio
 from monitor.audio.prompt import builtin_prompt
+from monitor.audio.recording import Recording
 from monitor.lab import parallel, sections
 from monitor.lab.scoring import Files, Streaming
 from monitor.quality.model import load_model
@@ -37,7 +39,9 @@ def written(folder, reference, degraded, rate=RATE):
 
 
 def in_sections(files):
-    return sections.score_in_sections(files.reference, files.degraded, None, load_model())
+    recordings = (path and Recording.of_file(path) for path in files[:2])
+    scored = sections.score_in_sections(*recordings, None, load_model())
+    return scored and RecordingScore.of(scored.score, coverage_ratio=scored.coverage_ratio)
 
 
 def flat(score):
