@@ -16,15 +16,16 @@ class Kind(IntEnum):
     OTHER = 0  # DTMF, video, or not known.
     COMFORT_NOISE = 1  # RFC 3389.
     OPAQUE = 2  # Voice that cannot be decoded.
-    ULAW = 3
-    ALAW = 4
-    LINEAR = 5
-    OPUS = 6
-    FRAMED = 7  # Frames of one size.
-    G723 = 8
-    SPEEX = 9
-    AMR = 10
-    AMR_ALIGNED = 11
+    RED = 3  # RFC 2198: blocks of other payload types.
+    ULAW = 4
+    ALAW = 5
+    LINEAR = 6
+    OPUS = 7
+    FRAMED = 8  # Frames of one size.
+    G723 = 9
+    SPEEX = 10
+    AMR = 11
+    AMR_ALIGNED = 12
 
 
 class Codec(NamedTuple):
@@ -39,12 +40,13 @@ class Codec(NamedTuple):
     """FFmpeg's name for it."""
 
 
-# A `Codec` as kernels see it.
-CODEC = np.dtype([(name, "i8") for name in Codec._fields[:-1]])
+# A `Codec` as kernels see it, with the number of its other framing, or 0.
+CODEC = np.dtype([(name, "i8") for name in (*Codec._fields[:-1], "other_framing")])
 
 _OTHER = Codec(Kind.OTHER)
 _COMFORT_NOISE = Codec(Kind.COMFORT_NOISE)
 _OPAQUE = {rate: Codec(Kind.OPAQUE, rate, rate) for rate in RATES}
+_RED = {rate: Codec(Kind.RED, rate, rate) for rate in RATES}
 # By name, clock rate, and the one thing more that changes the payload (see `_variant`).
 _DECODABLE = {
     ("PCMU", 8000, ""): Codec(Kind.ULAW, ffmpeg="pcm_mulaw"),
@@ -77,9 +79,16 @@ _DECODABLE = {
     },
 }
 # Kernels know a codec by its place here.
-CODECS = (_OTHER, _COMFORT_NOISE, *_OPAQUE.values(), *_DECODABLE.values())
+CODECS = (_OTHER, _COMFORT_NOISE, *_OPAQUE.values(), *_RED.values(), *_DECODABLE.values())
 CODEC_NUMBERS = {codec: number for number, codec in enumerate(CODECS)}
-CODEC_TABLE = np.array([codec[:-1] for codec in CODECS], CODEC)
+# The two sides of a call can disagree on these in SDP, so the payloads decide.
+_FRAMINGS = [
+    (_DECODABLE[name, rate, ""], _DECODABLE[name, rate, variant])
+    for name, rate, variant in _DECODABLE
+    if variant in ("20 ms", "octet-aligned")
+]
+_OTHER_FRAMING = {one: CODEC_NUMBERS[other] for pair in _FRAMINGS for one, other in (pair, pair[::-1])}
+CODEC_TABLE = np.array([(*codec[:-1], _OTHER_FRAMING.get(codec, 0)) for codec in CODECS], CODEC)
 
 
 def find_codec(payload: PayloadFormat) -> Codec:
@@ -88,6 +97,8 @@ def find_codec(payload: PayloadFormat) -> Codec:
     if payload.is_comfort_noise:
         return _COMFORT_NOISE
     key = payload.name, payload.clock_rate, _variant(payload)
+    if payload.in_red and (key in _DECODABLE or payload.name == "red"):
+        return _RED.get(payload.clock_rate, _OTHER)
     return _DECODABLE.get(key) or _OPAQUE.get(payload.clock_rate, _OTHER)
 
 

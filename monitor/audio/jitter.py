@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.audio.codecs import RATES, Kind
-from monitor.audio.payloads import measure
+from monitor.audio.payloads import is_framed_as, measure
+from monitor.audio.redundancy import MAX_REPAIRS, primary_block, redundant_block
 from monitor.jit import kernel
 from monitor.wire.batch import Bytes, Records, Row
 
@@ -28,6 +29,7 @@ BUFFER = np.dtype(
         ("end", "i8"),  # The position at which that packet ends.
         ("packet_ticks", "i8"),  # And its length.
         ("signals", "i8"),  # The sequence numbers that DTMF and comfort noise have used since.
+        ("holes", "i8"),  # For RED: bit n is set while the packet n before the newest is missing.
         ("noise_level", "f4"),  # The RMS that comfort noise has asked for since, or 0.
         ("origin", "f8"),  # When position 0 would arrive by the quickest way seen lately.
         ("next_origin", "f8"),  # The same, since `renewed_at`.
@@ -66,6 +68,7 @@ _MAX_EARLY_SECONDS = 1.0
 _MAX_STALL_SECONDS = 5.0
 _NEW_DELAY_SECONDS = 0.05  # Packets that are late for this long, and do not catch up, set a new delay.
 _RESTART_SECONDS = 0.5  # The same for packets whose sequence numbers are old.
+_HOLE_BITS = 31
 
 
 @kernel
@@ -83,10 +86,17 @@ def admit(
     for index in range(len(packets)):
         packet = packets[index]
         buffer = buffers[packet["slot"]]
-        number = buffer["codecs"][packet["payload_type"] & 127]
+        payload_type, copies, packet["repairs"] = packet["payload_type"] & 127, 0, 0
+        start, end = packet["offset"], packet["offset"] + packet["length"]
+        if codecs[buffer["codecs"][payload_type]]["kind"] == Kind.RED:
+            copies, primary_type, primary_at = primary_block(data[start:end])
+            payload_type, start = primary_type if primary_at else payload_type, start + primary_at
+        payload = data[start:end]
+        if buffer["decoding"] and codecs[buffer["codecs"][payload_type]]["other_framing"]:
+            _follow_framing(buffer, codecs, payload_type, payload)
+        number = buffer["codecs"][payload_type]
         codec = codecs[number]
-        payload = data[packet["offset"] : packet["offset"] + packet["length"]]
-        playable = buffer["decoding"] and codec["kind"] > Kind.OPAQUE
+        playable = buffer["decoding"] and codec["kind"] > Kind.RED
         pause, samples = measure(codec, payload) if playable else (0, 0)
         if samples < 0:  # Malformed, so as good as lost.
             continue
@@ -100,20 +110,91 @@ def admit(
         late[index] = not _place(buffer, packet, codec["clock_rate"], stamp, playable, depths)
         position = stamp + buffer["shift"]
         is_newest = packet["sequence"] > buffer["newest"]
+        if copies or buffer["holes"]:
+            _note_holes(buffer, packet)
+        if copies and is_newest and buffer["holes"]:
+            count += _repair(buffer, codecs, codec, depths, packet, data, copies, queued[count:])
         if playable and not late[index]:
             entry = queued[count]
-            entry["position"], entry["samples"], entry["codec"] = position, samples, number
-            entry["origin"] = buffer["origin"]
-            entry["due"] = buffer["origin"] + position / TICKS_PER_SECOND + depths[1]
-            entry["sequence"] = packet["sequence"]
+            _fill(entry, buffer, packet, position, depths)
+            entry["samples"], entry["codec"] = samples, number
+            entry["offset"], entry["length"] = start, end - start
             entry["follows"] = packet["sequence"] - 1 - (buffer["signals"] if is_newest else 0)
-            entry["slot"], entry["noise_level"] = packet["slot"], buffer["noise_level"]
-            entry["offset"], entry["length"] = packet["offset"], packet["length"]
             count += 1
         if is_newest:
             buffer["newest"], buffer["signals"], buffer["noise_level"] = packet["sequence"], 0, 0
             buffer["packet_ticks"] = samples * sample_ticks
             buffer["end"] = position + samples * sample_ticks
+    return count
+
+
+@kernel
+def _fill(entry: Row, buffer: Row, packet: Row, position: int, depths: tuple[float, float]) -> None:
+    entry["position"], entry["origin"] = position, buffer["origin"]
+    entry["due"] = buffer["origin"] + position / TICKS_PER_SECOND + depths[1]
+    entry["sequence"], entry["slot"] = packet["sequence"], packet["slot"]
+    entry["noise_level"] = buffer["noise_level"]
+
+
+@kernel
+def _follow_framing(buffer: Row, codecs: Records, payload_type: int, payload: Bytes) -> None:
+    """Take iLBC's other mode or AMR's other packing from here on, if only that fits the payload."""
+    codec = codecs[buffer["codecs"][payload_type]]
+    if not is_framed_as(codec, payload) and is_framed_as(codecs[codec["other_framing"]], payload):
+        buffer["codecs"][payload_type] = codec["other_framing"]
+
+
+@kernel
+def _note_holes(buffer: Row, packet: Row) -> None:
+    step = packet["sequence"] - buffer["newest"]
+    if step > 0:
+        fresh = (1 << min(_missing(buffer, packet), _HOLE_BITS)) - 1
+        buffer["holes"] = (buffer["holes"] << min(step, _HOLE_BITS) | fresh << 1) & (1 << _HOLE_BITS) - 1
+    elif -step < _HOLE_BITS:
+        buffer["holes"] &= ~(1 << -step)
+
+
+@kernel
+def _repair(
+    buffer: Row,
+    codecs: Records,
+    primary: Row,
+    depths: tuple[float, float],
+    packet: Row,
+    data: Bytes,
+    copies: int,
+    queued: Records,
+) -> int:
+    """Queue the copies in a RED packet of packets that are missing, and return their number."""
+    payload = data[packet["offset"] : packet["offset"] + packet["length"]]
+    end, count = primary_block(payload)[2], 0
+    for index in range(copies - 1, -1, -1):
+        payload_type, ticks_before, length = redundant_block(payload, index)
+        end -= length
+        number = buffer["codecs"][payload_type]
+        codec = codecs[number]
+        pause, samples = measure(codec, payload[end : end + length]) if codec["kind"] > Kind.RED else (0, 0)
+        if samples <= 0 or ticks_before == 0 or codec["sample_rate"] != primary["sample_rate"]:
+            continue
+        stamp = (packet["timestamp"] - ticks_before) * (TICKS_PER_SECOND // primary["clock_rate"])
+        position = stamp + pause * (TICKS_PER_SECOND // codec["sample_rate"]) + buffer["shift"]
+        # A copy has no sequence number. Its timestamp tells that, unless the sender has paused since.
+        back = max(ticks_before * codec["sample_rate"] // (primary["clock_rate"] * samples), 1)
+        if position > buffer["end"] - buffer["packet_ticks"]:
+            back = min(back, _missing(buffer, packet))
+        is_lost = back < _HOLE_BITS and buffer["holes"] >> back & 1 != 0
+        in_time = packet["time"] - buffer["origin"] - position / TICKS_PER_SECOND <= buffer["depth_seconds"]
+        if is_lost and in_time and packet["repairs"] < MAX_REPAIRS:
+            buffer["holes"] ^= 1 << back
+            packet["repairs"] += 1
+            if buffer["decoding"]:
+                entry = queued[count]
+                _fill(entry, buffer, packet, position, depths)
+                entry["samples"], entry["codec"] = samples, number
+                entry["offset"], entry["length"] = packet["offset"] + end, length
+                entry["sequence"] -= back
+                entry["follows"] = entry["sequence"] - 1
+                count += 1
     return count
 
 

@@ -49,6 +49,15 @@ def measure(codec: Row, payload: Bytes) -> tuple[int, int]:
 
 
 @kernel
+def is_framed_as(codec: Row, payload: Bytes) -> bool:
+    """Whether an iLBC or AMR payload is whole frames of this codec, and nothing else."""
+    if len(payload) % codec["frame_bytes"] or measure(codec, payload)[1] < 0:
+        return False
+    # At 4.75 kbit/s both packings have one size. Read wrongly, the octet-aligned one is a damaged frame.
+    return not (codec["kind"] == Kind.AMR and len(payload) > 1 and payload[0] & 15 == 0 and payload[1] == 4)
+
+
+@kernel
 def unpack(codec: Row, payload: Bytes, out: Bytes) -> int:
     """Write the frames that `measure` counted, and return their size: at most twice the payload's."""
     if codec["kind"] >= Kind.AMR:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from monitor.audio.codecs import CODEC_NUMBERS, CODEC_TABLE, CODECS, find_codec
 from monitor.audio.files import Samples
 from monitor.audio.jitter import BUFFER, QUEUED, TICKS_PER_SECOND, admit
+from monitor.audio.redundancy import MAX_REPAIRS
 from monitor.audio.render import Renderer
 from monitor.audio.schedule import CURSOR, RUN, STEP, order, schedule
 from monitor.jit import kernel
@@ -76,8 +77,11 @@ class Playout:
         self._buffers["decoding"][slot] = decoding
 
     def push(self, packets: Records, data: Bytes) -> NDArray[np.bool_]:
-        """Take `RTP_PACKET` rows, each stream's in order of arrival, and return which came too late."""
-        late, queue = np.zeros(len(packets), np.bool_), np.empty(len(packets), QUEUED)
+        """Take `RTP_PACKET` rows, each stream's in order of arrival, and return which came too late.
+
+        It also sets their `repairs`.
+        """
+        late, queue = np.zeros(len(packets), np.bool_), np.empty(len(packets) * (1 + MAX_REPAIRS), QUEUED)
         queue = queue[: admit(self._buffers, CODEC_TABLE, self._depths, packets, data, late, queue)]
         self._enqueue(queue, data)
         return late

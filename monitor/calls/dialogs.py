@@ -1,5 +1,6 @@
 """Follows SIP dialogs, and ties streams to them by the addresses in their SDP."""
 
+import logging
 from collections import OrderedDict
 from itertools import islice
 
@@ -20,6 +21,9 @@ _UNSPECIFIED = ("0.0.0.0", "::")  # RFC 2543's way to hold.
 # How long a call without streams is kept after its last sign of life.
 _ENDED_SECONDS, _RINGING_SECONDS, _ANSWERED_SECONDS = 15.0, 300.0, 3600.0
 _STRAGGLER_SECONDS = 1.0
+_MAX_SUITE_WARNINGS = 16
+
+_log = logging.getLogger(__name__)
 
 
 class Dialogs:
@@ -31,6 +35,7 @@ class Dialogs:
         # The calls without streams, oldest first: those that are not up, and those that are.
         self._evictable: tuple[OrderedDict[str, Call], ...] = OrderedDict(), OrderedDict()
         self._by_endpoint: dict[Endpoint, dict[str, Call]] = {}
+        self._unknown_suites: set[str] = set()
 
     def receive(self, time: float, src: Endpoint, dst: Endpoint, message: Request | Response) -> Call | None:
         """Follow one message. Returns its call if the media of that may have changed."""
@@ -159,7 +164,9 @@ class Dialogs:
             is_audio = section.kind == "audio"
             if is_audio:
                 call.directions[side] = "inactive" if section.host in _UNSPECIFIED else section.direction
-            call.add_keys(tuple(section.keys.values()))
+            call.add_keys(section.all_keys)
+            if section.unknown_suite and not section.all_keys:
+                self._warn_of_suite(section.unknown_suite)
             alias = Endpoint(*origin.host, section.port)
             try:
                 stated = Endpoint.of(section.host, section.port)
@@ -171,6 +178,11 @@ class Dialogs:
                 self._announce(call, stated, Media(side, section.formats, is_audio, section.is_secure))
         if before != (call.directions[side], call.audio_endpoints(side)[-1:]):
             call.negotiated_at = time
+
+    def _warn_of_suite(self, suite: str) -> None:
+        if suite not in self._unknown_suites and len(self._unknown_suites) < _MAX_SUITE_WARNINGS:
+            self._unknown_suites.add(suite)
+            _log.warning("the SRTP suite %s is not supported, so streams that use it stay encrypted", suite)
 
     def _announce(self, call: Call, endpoint: Endpoint, media: Media) -> None:
         if endpoint in call.media:

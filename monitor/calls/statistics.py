@@ -28,6 +28,8 @@ class Counts(NamedTuple):
     jitter_seconds: float = 0.0
     payload_type: int = 0
     """Of the latest packet that was neither an event nor comfort noise, if there was one."""
+    repaired: int = 0
+    """Lost packets whose audio came in time in a later packet's redundancy."""
 
 
 COUNTS = np.dtype([(name, "f8" if kind is float else "i8") for name, kind in Counts.__annotations__.items()])
@@ -54,6 +56,7 @@ STATE = np.dtype(
         ("tap", "i8"),  # The tap and link that were first to see the latest packet.
         ("late", "i8"),
         ("late_runs", "i8"),
+        ("repaired", "i8"),
         ("was_late", "?"),
         ("pauses", "?"),  # The sender is known to stop sending in silence.
         ("capture_is_lossy", "?"),
@@ -224,7 +227,8 @@ def count_late(
         state["late"] += late[index]
         state["late_runs"] += late[index] and not state["was_late"]
         state["was_late"] = late[index]
+        state["repaired"] += packets[index]["repairs"]
         if reported < len(reports) and positions[reported] == index:
-            reports[reported]["late"] = state["late"]
+            reports[reported]["late"], reports[reported]["repaired"] = state["late"], state["repaired"]
             reports[reported]["runs"] += state["late_runs"]
             reported += 1

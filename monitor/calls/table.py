@@ -134,7 +134,8 @@ class StreamTable:
 
     def counts(self, slot: int) -> Counts:
         counts, state = Counts._make(self._counts[slot].item()), self._states[slot]
-        return counts._replace(late=int(state["late"]), runs=counts.runs + int(state["late_runs"]))
+        runs = counts.runs + int(state["late_runs"])
+        return counts._replace(late=int(state["late"]), runs=runs, repaired=int(state["repaired"]))
 
     def jitter(self, slot: int) -> tuple[float | None, float | None]:
         """Its mean and maximum over the stream's packets, in seconds."""

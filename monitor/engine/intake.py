@@ -106,10 +106,11 @@ class Intake:
             stream = streams[slot]
             assert stream.decryptor
             is_wanted = self._wants_audio and not (stream.overloaded or stream.on_hold)
-            if plain := stream.decryptor.rtp(bytes(view[start:end]), is_wanted):
+            had_key = stream.decryptor.has_key
+            if plain := stream.decryptor.rtp(bytes(view[start:end]), offset - start, is_wanted):
                 view[start : start + len(plain)] = plain
-                if stream.barred == "encrypted":  # Not any more.
-                    self._roster.changed[slot] = stream
+            if stream.decryptor.has_key != had_key:
+                self._roster.changed[slot] = stream
             padding = plain[-1] if plain and plain[0] & _PADDED else 0
             lengths.append(max(start + len(plain) - offset - padding, 0))
         packets["length"][chosen] = lengths

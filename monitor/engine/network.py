@@ -52,7 +52,7 @@ class Network:
     def conditions(self, first: Counts, round_trip_seconds: float | None) -> Conditions:
         """From `first` until the latest counts."""
         last = self.latest
-        missing = max(last.lost - first.lost + last.late - first.late, 0)
+        missing = max(last.lost - first.lost + last.late - first.late - (last.repaired - first.repaired), 0)
         delay_seconds = (
             0.0 if round_trip_seconds is None else round_trip_seconds / 2 + _ENDPOINT_DELAY_SECONDS
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from monitor.audio.playout import Playout
 from monitor.calls.call import Call, Host, Tie
 from monitor.calls.dialogs import Dialogs
-from monitor.calls.evidence import ENOUGH_SAMPLES, guess_format, looks_encrypted
+from monitor.calls.evidence import ENOUGH_SAMPLES, guess_formats, looks_encrypted
 from monitor.calls.groups import Groups
 from monitor.calls.statistics import Counts
 from monitor.calls.table import StreamTable
@@ -15,9 +15,10 @@ from monitor.engine.network import Network
 from monitor.engine.streams import RtpStream
 from monitor.settings import Settings
 from monitor.wire.batch import Bytes, Endpoint, Records
-from monitor.wire.formats import STATIC_FORMATS, parse_payload_option
+from monitor.wire.decryptor import Decryptor
+from monitor.wire.formats import STATIC_FORMATS, name_redundancy, parse_payload_option
 from monitor.wire.rtp import identity
-from monitor.wire.srtp import Decryptor, parse_srtp_key
+from monitor.wire.srtp import parse_srtp_key
 
 _RUNNING_SECONDS = 5.0
 _HANDOVER_SECONDS = 2.0
@@ -29,10 +30,9 @@ class Roster:
         self, settings: Settings, ids: Iterator[int], new_listener: Callable[[], GuardedListener]
     ) -> None:
         self._settings, self._ids, self._new_listener = settings, ids, new_listener
-        self._default_formats = {
-            **STATIC_FORMATS,
-            **dict(parse_payload_option(f"{number}={text}") for number, text in settings.payloads.items()),
-        }
+        self._user_formats = dict(
+            parse_payload_option(f"{number}={text}") for number, text in settings.payloads.items()
+        )
         self._keys = tuple(key for text in settings.srtp_keys for key in parse_srtp_key(text))
         self.table = StreamTable(settings.max_streams, settings.hop_seconds)
         self.playout = Playout(settings.max_streams, max_buffer_seconds=settings.jitter_buffer_seconds)
@@ -78,8 +78,7 @@ class Roster:
         assert stream.evidence
         stream.evidence.add(packets, data)
         samples = stream.evidence.by_type()
-        named = stream.described.keys() | self._default_formats.keys()
-        stream.guesses = {number: guess_format(samples[number]) for number in samples.keys() - named}
+        stream.guesses = guess_formats(samples, named=stream.described.keys() | self._user_formats.keys())
         self._read_formats(stream)
         main = min(samples, key=lambda number: stream.formats[number].is_signal)
         stream.use_format(payload := stream.formats[main])
@@ -169,7 +168,9 @@ class Roster:
             self.encrypted.discard(stream.slot)
 
     def _read_formats(self, stream: RtpStream) -> None:
-        formats = {**stream.guesses, **self._default_formats, **stream.described}
+        formats = name_redundancy(
+            {**STATIC_FORMATS, **stream.guesses, **self._user_formats, **stream.described}
+        )
         if formats != stream.formats:
             stream.formats = formats
             self.table.set_formats(stream.slot, formats)

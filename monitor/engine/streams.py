@@ -17,8 +17,8 @@ from monitor.engine.snapshot import LiveStream
 from monitor.engine.timeline import Timeline
 from monitor.results import Score, State, Stream, Window
 from monitor.wire.batch import Endpoint
+from monitor.wire.decryptor import Decryptor
 from monitor.wire.formats import PayloadFormat
-from monitor.wire.srtp import Decryptor
 
 ACQUIRING, SILENT, FAILED = Score(state="acquiring"), Score(state="silent"), Score(state="scoring_failed")
 _STRAGGLER_SECONDS = 0.5

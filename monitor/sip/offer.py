@@ -45,7 +45,7 @@ class Negotiation:
         offered = {number: known for name in codecs for number, known in CODECS.items() if known.name == name}
         self._ours = {known.name: known for known in offered.values()}
         self._formats = offered | _DTMF
-        self._secret = secrets.token_bytes(max(size for _, size in SUITES.values()))
+        self._secret = secrets.token_bytes(max(suite.material_bytes for suite in SUITES.values()))
         self._crypto = (1, self._key(_SUITE)) if needs_srtp else None
         self._protocol = "RTP/SAVP" if needs_srtp else "RTP/AVP"
         self._declined: tuple[list[str], list[str]] = [], []  # The other media before and after ours.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from monitor.errors import InputError
 
@@ -17,6 +17,8 @@ class PayloadFormat:
     channels: int = 1
     parameters: str = ""
     video: bool = False
+    in_red: bool = False
+    """Whether its payloads come wrapped in RED (RFC 2198)."""
 
     @property
     def is_event(self) -> bool:
@@ -43,6 +45,7 @@ _CLOCK_RATES = {
     **{f"{packing}G726-{rate}": 8000 for packing in ("", "AAL2-") for rate in (16, 24, 32, 40)},
     "AMR-WB": 16000,
     "opus": 48000,
+    "red": 48000,
     "CN": 8000,
     "telephone-event": 8000,
 }
@@ -96,6 +99,17 @@ def payload_format(rtpmap: str, parameters: str = "", video: bool = False) -> Pa
     if not _LOWEST_CLOCK_RATE <= clock_rate <= _HIGHEST_CLOCK_RATE:
         return None
     return PayloadFormat(name, clock_rate, int(match[3] or 1), parameters.strip(), video)
+
+
+def name_redundancy(formats: Mapping[int, PayloadFormat]) -> dict[int, PayloadFormat]:
+    """With each RED type standing for the codec that it wraps, which is the first that its `fmtp` lists."""
+    named = dict(formats)
+    for number, payload in formats.items():
+        if payload.name == "red" and not payload.video:
+            first = re.match(r"[0-9]{1,3}", payload.parameters)
+            primary = formats.get(int(first[0]), payload) if first else payload
+            named[number] = replace(primary, in_red=True)
+    return named
 
 
 def parse_payload_option(text: str) -> tuple[int, PayloadFormat]:

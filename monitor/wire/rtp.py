@@ -25,6 +25,7 @@ RTP_PACKET = np.dtype(
         ("over_tcp", "?"),
         # Filled in by the stream table.
         ("restart", "?"),  # The first packet, or the first after a jump in the sequence numbers.
+        ("repairs", "u1"),  # By playout: the lost packets that its redundancy restored.
         ("slot", "i4"),  # The stream's row in every table of per-stream state.
         ("tap", "i4"),  # The number of the tap that saw it.
     ],

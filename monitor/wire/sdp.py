@@ -4,16 +4,17 @@ import re
 from dataclasses import dataclass, field, replace
 
 from monitor.wire.formats import PayloadFormat, payload_format
-from monitor.wire.srtp import SrtpKey, parse_key
+from monitor.wire.srtp import SUITES, SrtpKey, parse_key, suite_name
 
 MAX_SECTIONS = 8
 MAX_FORMATS = 48
-MAX_KEYS = 8
+MAX_KEYS = 16
 MAX_ATTRIBUTES = 100
 _MAX_LINE_CHARACTERS = 300
 
 DIRECTIONS = ("sendrecv", "sendonly", "recvonly", "inactive")
 _MEDIA = re.compile(r"(\w+) +(\d{1,5})(?:/\d+)? +(\S+)(.*)", re.ASCII)
+_SUITE = re.compile(r"\w{1,32}_\w{1,16}", re.ASCII)  # No key in base64 can match it.
 _NUMBERED = re.compile(r"(\d{1,9})\s+(.+)", re.ASCII)
 
 
@@ -34,7 +35,11 @@ class MediaSection:
     formats: dict[int, PayloadFormat] = field(default_factory=dict)
     """Of the types that have an `rtpmap`."""
     keys: dict[int, SrtpKey] = field(default_factory=dict)
-    """What the author encrypts with, by the `crypto` attribute's tag."""
+    """By the `crypto` attribute's tag: those of `all_keys` that callscope could answer as a party."""
+    all_keys: tuple[SrtpKey, ...] = ()
+    """Every key that the author may encrypt with."""
+    unknown_suite: str = ""
+    """One that the author names and callscope cannot decrypt."""
     format_list: str = ""
     """The end of the `m=` line as written, such as `0 8 101` or `t38`."""
     attributes: tuple[tuple[str, str], ...] = ()
@@ -106,6 +111,16 @@ def _read_attribute(section: MediaSection, fmtps: dict[int, str], attribute: str
                 section.formats[number] = found
         elif name == "fmtp":
             fmtps[number] = rest
-        elif name == "crypto" and len(section.keys) < MAX_KEYS:
-            for key in parse_key(" ".join(rest.split()[:2]).partition(";")[0]):
-                section.keys[number] = key
+        elif name == "crypto":
+            _read_crypto(section, number, rest)
+
+
+def _read_crypto(section: MediaSection, tag: int, text: str) -> None:
+    """A suite, then keys that semicolons separate, then session parameters (RFC 4568, 9.1)."""
+    suite, key_parameters, *_ = *text.split(), ""
+    if suite_name(suite) not in SUITES and _SUITE.fullmatch(suite):
+        section.unknown_suite = suite
+    keys = [key for written in key_parameters.split(";") for key in parse_key(f"{suite} {written}")]
+    if keys and keys[0].has_session and len(section.keys) < MAX_KEYS:
+        section.keys[tag] = keys[0]
+    section.all_keys = (*section.all_keys, *keys)[:MAX_KEYS]

@@ -1,23 +1,42 @@
-"""SRTP keys, and decryption through libsrtp (RFC 3711, RFC 4568, RFC 7714)."""
+"""SRTP's crypto suites, and master keys as SDES writes them (RFC 4568, RFC 6188, RFC 7714)."""
 
 import base64
 import re
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from pylibsrtp import Error, Policy, Session
+from pylibsrtp import Policy, Session
 
 from monitor.errors import InputError
 
-# Each suite's libsrtp profile, and the bytes in its master key and salt.
+
+class Suite(NamedTuple):
+    profile: int | None
+    """pylibsrtp's, for the suites that callscope can also send."""
+    material_bytes: int
+    """Of the master key and salt together."""
+    tag_bytes: int
+    is_gcm: bool = False
+
+    @property
+    def key_bytes(self) -> int:
+        return self.material_bytes - (12 if self.is_gcm else 14)
+
+
 SUITES = {
-    "AES_CM_128_HMAC_SHA1_80": (Policy.SRTP_PROFILE_AES128_CM_SHA1_80, 30),
-    "AES_CM_128_HMAC_SHA1_32": (Policy.SRTP_PROFILE_AES128_CM_SHA1_32, 30),
-    "AEAD_AES_128_GCM": (Policy.SRTP_PROFILE_AEAD_AES_128_GCM, 28),
-    "AEAD_AES_256_GCM": (Policy.SRTP_PROFILE_AEAD_AES_256_GCM, 44),
+    "AES_CM_128_HMAC_SHA1_80": Suite(Policy.SRTP_PROFILE_AES128_CM_SHA1_80, 30, 10),
+    "AES_CM_128_HMAC_SHA1_32": Suite(Policy.SRTP_PROFILE_AES128_CM_SHA1_32, 30, 4),
+    "AES_192_CM_HMAC_SHA1_80": Suite(None, 38, 10),
+    "AES_192_CM_HMAC_SHA1_32": Suite(None, 38, 4),
+    "AES_256_CM_HMAC_SHA1_80": Suite(None, 46, 10),
+    "AES_256_CM_HMAC_SHA1_32": Suite(None, 46, 4),
+    "AEAD_AES_128_GCM": Suite(Policy.SRTP_PROFILE_AEAD_AES_128_GCM, 28, 16, is_gcm=True),
+    "AEAD_AES_256_GCM": Suite(Policy.SRTP_PROFILE_AEAD_AES_256_GCM, 44, 16, is_gcm=True),
+    "AEAD_AES_128_GCM_8": Suite(None, 28, 8, is_gcm=True),
+    "AEAD_AES_256_GCM_8": Suite(None, 44, 8, is_gcm=True),
 }
 _REPLAY_WINDOW_PACKETS = 1024
-_SAMPLING_PACKETS = 50
+_MKI = re.compile(r"\|\d+:(\d{1,3})\s*$", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,27 +44,42 @@ class SrtpKey:
     suite: str
     material: bytes = field(repr=False)
     """The master key, then the salt."""
+    mki_bytes: int = 0
+    """The length of the master key identifier that each packet carries."""
+
+    @property
+    def has_session(self) -> bool:
+        """Whether `session` works: pylibsrtp has four of the suites, and no MKI."""
+        return SUITES[self.suite].profile is not None and not self.mki_bytes
 
     def session(self, outbound: bool = False) -> Session:
-        """A new session, which keeps a rollover counter for each SSRC that it meets."""
+        """A new libsrtp session, for a call that callscope is a party to."""
+        profile = SUITES[self.suite].profile
+        assert profile is not None
         direction = Policy.SSRC_ANY_OUTBOUND if outbound else Policy.SSRC_ANY_INBOUND
-        policy = Policy(self.material, direction, srtp_profile=SUITES[self.suite][0])
+        policy = Policy(self.material, direction, srtp_profile=profile)
         policy.window_size = _REPLAY_WINDOW_PACKETS
         return Session(policy)
 
 
+def suite_name(written: str) -> str:
+    """As `SUITES` spells it. Some stacks write `AES_CM_256` for `AES_256_CM`."""
+    return re.sub(r"^AES_CM_(192|256)_", r"AES_\1_CM_", written.upper())
+
+
 def parse_key(text: str) -> tuple[SrtpKey, ...]:
-    """Read `[SUITE ][inline:]BASE64[|LIFETIME]`: a key for each suite that it fits, so none if it is bad."""
+    """Read `[SUITE ][inline:]BASE64[|LIFETIME][|MKI:LENGTH]`: a key for each suite that it fits, if any."""
     *named, encoded = re.split(r"[\s:]+", text.partition("|")[0].strip())
     try:
         material = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
     except ValueError:
         return ()
-    wanted = {name.upper() for name in named} - {"INLINE"} or SUITES.keys()
+    wanted = set(map(suite_name, named)) - {"INLINE"} or SUITES.keys()
+    mki = _MKI.search(text)
     return tuple(
-        SrtpKey(suite, material)
-        for suite, (_, size) in SUITES.items()
-        if suite in wanted and size == len(material)
+        SrtpKey(name, material, int(mki[1]) if mki else 0)
+        for name, suite in SUITES.items()
+        if name in wanted and suite.material_bytes == len(material)
     )
 
 
@@ -54,60 +88,3 @@ def parse_srtp_key(text: str) -> tuple[SrtpKey, ...]:
     if not (keys := parse_key(text)):
         raise InputError(f"an SRTP key is the base64 of the master key and salt of {', '.join(SUITES)}")
     return keys
-
-
-class Decryptor:
-    """Decrypts one stream with whichever of its possible keys authenticates a packet."""
-
-    def __init__(self) -> None:
-        self._keys: Sequence[SrtpKey] = ()
-        self._sessions: dict[SrtpKey, Session] = {}
-        self._current: Session | None = None
-        self._packets = self._failures = 0
-
-    @property
-    def has_key(self) -> bool:
-        """Whether any packet has been decrypted."""
-        return self._current is not None
-
-    def offer(self, keys: Sequence[SrtpKey]) -> None:
-        if keys != self._keys:
-            self._keys, self._failures = keys, 0
-            self._sessions = {key: session for key, session in self._sessions.items() if key in keys}
-
-    def rtp(self, packet: bytes, is_wanted: bool) -> bytes:
-        """The plain packet, or nothing.
-
-        While no key fits, or the audio is not wanted, only one packet in so many is tried. That is enough to
-        find a key, and to keep the rollover counter.
-        """
-        self._packets += 1
-        is_spared = self._failures > _SAMPLING_PACKETS or (self._current and not is_wanted)
-        if is_spared and self._packets % _SAMPLING_PACKETS:
-            return b""
-        if self._current and (plain := _attempt(self._current.unprotect, packet)):
-            self._failures = 0
-            return plain
-        for session in map(self._session, self._keys):
-            if plain := _attempt(session.unprotect, packet):
-                self._current = session
-                return plain
-        self._failures += 1
-        return b""
-
-    def rtcp(self, packet: bytes) -> bytes:
-        """The plain packet, or nothing."""
-        attempts = (_attempt(self._session(key).unprotect_rtcp, packet) for key in self._keys)
-        return next(filter(None, attempts), b"")
-
-    def _session(self, key: SrtpKey) -> Session:
-        if key not in self._sessions:
-            self._sessions[key] = key.session()
-        return self._sessions[key]
-
-
-def _attempt(unprotect: Callable[[bytes], bytes], packet: bytes) -> bytes:
-    try:
-        return unprotect(packet)
-    except (Error, ValueError):  # It fails authentication, is a replay, or is longer than 1,500 bytes.
-        return b""

@@ -54,6 +54,7 @@ CODECS = [
     "G723/8000",
     "GSM/8000",
     "CN/8000",
+    "red/8000",
 ]
 # Random bytes seldom make the words and punctuation that lead a parser of text astray.
 WORDS = [
