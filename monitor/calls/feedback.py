@@ -72,14 +72,14 @@ class Feedback:
         if gaps is None or expected == self._expected:
             return
         lost, uncaptured = gaps[0] - self._gaps[0], gaps[1] - self._gaps[1]
-        theirs, moved = report.lost - self._compared_lost, 0
+        reported, moved = report.lost - self._compared_lost, 0
         # A count that falls, or that disagrees with its own ratio, is no evidence.
-        if theirs > 0 or (theirs == 0 and report.loss_ratio == 0):
+        if reported > 0 or (reported == 0 and report.loss_ratio == 0):
             if self.capture_is_lossy:
-                moved = max(lost - theirs, -max(uncaptured, 0))
-                self.capture_is_lossy = 2 * theirs < lost + uncaptured
-            elif 2 * theirs < lost:
-                moved = lost - theirs
+                moved = max(lost - reported, -max(uncaptured, 0))
+                self.capture_is_lossy = 2 * reported < lost + uncaptured
+            elif 2 * reported < lost:
+                moved = lost - reported
                 self.capture_is_lossy = moved > _LOSSY_CAPTURE_RATIO * (expected - self._expected)
             self._table.blame_capture(self._slot, moved, self.capture_is_lossy)
         self._gaps = gaps[0] - moved, gaps[1] + moved

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from monitor.calls.call import Call
+from monitor.calls.dialog import Dialog
 from monitor.engine.listener import Samples
 from monitor.engine.streams import RtpStream
 from monitor.jit import kernel
@@ -23,14 +23,14 @@ def is_digital_silence(samples: Samples) -> bool:
     return index == len(samples)
 
 
-def is_dead(call: Call, streams: Sequence[RtpStream], now: float) -> bool:
+def is_dead(dialog: Dialog, streams: Sequence[RtpStream], now: float) -> bool:
     """Whether both sides have long sent digital silence. One side that does so is muted."""
     running = [stream for stream in streams if now - stream.last_time < _RUNNING_SECONDS]
     return (
         all(stream.silent_seconds >= DEAD_AFTER_SECONDS for stream in running)
-        and len({stream.tie.side for stream in running if stream.tie}) == 2
-        and call.is_two_way
-        and now - call.agreed_at >= DEAD_AFTER_SECONDS
+        and len({stream.binding.side for stream in running if stream.binding}) == 2
+        and dialog.is_two_way
+        and now - dialog.agreed_at >= DEAD_AFTER_SECONDS
     )
 
 

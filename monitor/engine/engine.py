@@ -11,11 +11,11 @@ from monitor.engine.faults import Faults
 from monitor.engine.inbox import Inbox
 from monitor.engine.intake import Intake
 from monitor.engine.lifecycle import IDLE_SECONDS, Silence, explain
-from monitor.engine.overload import LEAST_STREAMS, LONGEST_TICK_SECONDS, Rota
-from monitor.engine.roster import Roster
+from monitor.engine.overload import LEAST_STREAMS, LONGEST_TICK_SECONDS, LoadShedder
+from monitor.engine.registry import StreamRegistry
 from monitor.engine.scoring import OnAudio, References, Scoring
 from monitor.engine.snapshot import Progress, Snapshot
-from monitor.engine.streams import ACQUIRING, RtpStream, Watched
+from monitor.engine.streams import ACQUIRING, AudioStream, RtpStream
 from monitor.engine.totals import Totals
 from monitor.engine.warmup import compile_kernels
 from monitor.results import Score, Stream
@@ -53,12 +53,17 @@ class Engine:
         publishes: bool = True,
     ) -> None:
         self._settings, self._realtime, self._publishes = settings, realtime, publishes
-        self._ids, self._inbox, self._totals, self._rota = itertools.count(1), Inbox(), Totals(), Rota()
+        self._ids, self._inbox, self._totals, self._shedder = (
+            itertools.count(1),
+            Inbox(),
+            Totals(),
+            LoadShedder(),
+        )
         self._scoring = Scoring(settings, self._totals, references, on_audio, publishes)
-        self._roster = Roster(settings, self._ids, self._scoring.new_listener)
-        self._intake = Intake(self._roster, self._totals, self._settle, settings.audio)
-        self._faults = Faults(self._roster)
-        self._devices: dict[str, Watched] = {}
+        self._registry = StreamRegistry(settings, self._ids, self._scoring.new_listener)
+        self._intake = Intake(self._registry, self._totals, self._settle, settings.audio)
+        self._faults = Faults(self._registry)
+        self._devices: dict[str, AudioStream] = {}
         self._finished: list[Stream] = []
         self._now = self._checked_at = self._played_at = 0.0
         self._ticked_at: float | None = None
@@ -83,21 +88,23 @@ class Engine:
         if self._realtime and self._ticked_at and abs(now - self._now - elapsed) > _CLOCK_STEP_SECONDS:
             self._start_afresh(now - self._now - elapsed)
         self._now, self._ticked_at = now, began
-        self._roster.groups.advance(now, (stream.group for stream in self._roster.streams.values()))
+        self._registry.groups.advance(now, (stream.group for stream in self._registry.streams.values()))
         self._take_batches()
         # After a stall the taps may not have caught up, and every stream would seem to have stopped.
         self._was_stalled = self._realtime and elapsed > _STALL_SECONDS and not self._was_stalled
-        play_seconds = min(len(self._roster.streams) * _PLAY_SECONDS_PER_STREAM, _MAX_PLAY_SECONDS)
+        play_seconds = min(len(self._registry.streams) * _PLAY_SECONDS_PER_STREAM, _MAX_PLAY_SECONDS)
         if is_due := abs(now - self._played_at) >= play_seconds:
             self._play(now - _TAP_DELAY_SECONDS if self._realtime else now, began)
         if self._realtime:
-            self._rota.measure(time.monotonic() - began, elapsed)
+            self._shedder.measure(time.monotonic() - began, elapsed)
         if is_due:  # Now, while no audio waits in playout.
-            self._roster.changed.update((s.slot, s) for s in self._rota.rotate(now, now - self._played_at))
+            self._registry.changed.update(
+                (s.slot, s) for s in self._shedder.rotate(now, now - self._played_at)
+            )
             self._settle()
             self._played_at = now
             self._inbox.mark_scored()
-        for group in self._roster.groups.take_retired():
+        for group in self._registry.groups.take_retired():
             self._totals.forget_group(group)
         return self._publish()
 
@@ -110,23 +117,23 @@ class Engine:
         return self._publish()
 
     def _take_batches(self, everything: bool = False) -> None:
-        roster, intake = self._roster, self._intake
+        registry, intake = self._registry, self._intake
         for batch in self._inbox.take():
             if isinstance(batch, PacketBatch):
                 intake.take(batch, self._now)
             elif isinstance(batch, SampleBatch):
                 self._take_samples(batch)
-            elif call := roster.dialogs.take(batch):
-                roster.follow(call, batch.time)
+            elif dialog := registry.dialogs.take(batch):
+                registry.follow(dialog, batch.time)
         intake.admit(self._now, everything)
-        reports = [(roster.streams[counts.slot], counts) for counts in intake.reports]
+        reports = [(registry.streams[counts.slot], counts) for counts in intake.reports]
         for stream, counts in reports:
-            roster.notice(stream, counts)
+            registry.notice(stream, counts)
         self._settle()
         doubted, intake.doubted, intake.reports = intake.doubted, set(), []
         self._scoring.add_counts([r for r in reports if r[0].is_voice and r[0] not in doubted], self._now)
         for stream in doubted:
-            self._scoring.withdraw_doubted(stream, roster.table.counts(stream.slot))
+            self._scoring.withdraw_doubted(stream, registry.table.counts(stream.slot))
             self._show(stream)
 
     def _play(self, settled: float, began: float) -> None:
@@ -135,7 +142,7 @@ class Engine:
             self._check_calls(settled)
         ended, dead = ([], []) if self._was_stalled else self._review_idle(settled)
         if self._settings.audio:
-            pieces = self._roster.playout.pull(settled, dead)
+            pieces = self._registry.playout.pull(settled, dead)
             self._hear(
                 self._until_deadline(pieces, began + LONGEST_TICK_SECONDS) if self._realtime else pieces
             )
@@ -144,7 +151,9 @@ class Engine:
     def _take_samples(self, batch: SampleBatch) -> None:
         scoring = self._scoring
         if not (stream := self._devices.get(batch.tap)):
-            stream = Watched(next(self._ids), batch.tap, "", DEVICE_GROUP, batch.time, scoring.new_listener())
+            stream = AudioStream(
+                next(self._ids), batch.tap, "", DEVICE_GROUP, batch.time, scoring.new_listener()
+            )
             self._devices[batch.tap] = stream
             scoring.publish(stream)
         if batch.dropped_seconds or batch.time - stream.fed_until > _DEVICE_GAP_SECONDS:
@@ -156,35 +165,38 @@ class Engine:
             scoring.take_windows([stream], self._now)
 
     def _settle(self) -> None:
-        changed = self._roster.changed
+        changed = self._registry.changed
         while changed:
             self._apply_state(changed.popitem()[1])
 
     def _apply_state(self, stream: RtpStream) -> None:
         """Start or stop decoding a stream, as its hold, key, codec and turn allow."""
-        if stream.obstacle() in (None, "overloaded") and self._settings.audio:
-            self._rota.join(stream, self._now)
+        if stream.skip_reason() in (None, "overloaded") and self._settings.audio:
+            self._shedder.join(stream, self._now)
         else:
-            self._rota.leave(stream)
+            self._shedder.leave(stream)
         if stream.is_cut:
             self._faults.note_cut()
-        if (barred := stream.obstacle()) != stream.barred:
-            if barred:
+        if (skipped_for := stream.skip_reason()) != stream.skipped_for:
+            if skipped_for:
                 stop = stream.listener.rest if stream.overloaded else stream.listener.interrupt
                 stop()
                 self._scoring.take_windows([stream], self._now)
-            elif stream.barred == "overloaded":
+            elif stream.skipped_for == "overloaded":
                 stream.listener.ignore(stream.started_at, self._now + _DECODER_SETTLING_SECONDS)
             stream.silent_seconds = 0.0
-            stream.barred, stream.score = barred, Score(state=barred) if barred else ACQUIRING
-        self._roster.playout.set_decoding(stream.slot, self._settings.audio and not barred)
+            stream.skipped_for, stream.score = (
+                skipped_for,
+                Score(state=skipped_for) if skipped_for else ACQUIRING,
+            )
+        self._registry.playout.set_decoding(stream.slot, self._settings.audio and not skipped_for)
         self._show(stream)
 
     def _until_deadline(self, pieces: Iterator[Heard], deadline: float) -> Iterator[Heard]:
         """The pieces that there is time for. The streams of the others lose their turn."""
         for index, piece in enumerate(pieces):
             if index >= LEAST_STREAMS and time.monotonic() > deadline:
-                self._roster.changed.update((s.slot, s) for s in self._rota.shed(from_slot=piece.slot))
+                self._registry.changed.update((s.slot, s) for s in self._shedder.shed(from_slot=piece.slot))
                 return
             yield piece
 
@@ -192,10 +204,10 @@ class Engine:
         pieces = iter(pieces)
         while streams := [self._hear_piece(piece) for piece in itertools.islice(pieces, STREAMS_AT_ONCE)]:
             self._scoring.take_windows(streams, self._now)
-            self._roster.changed.update((stream.slot, stream) for stream in streams if stream.has_failed)
+            self._registry.changed.update((stream.slot, stream) for stream in streams if stream.has_failed)
 
     def _hear_piece(self, piece: Heard) -> RtpStream:
-        stream = self._roster.streams[piece.slot]
+        stream = self._registry.streams[piece.slot]
         if piece.error:
             stream.listener.fail(piece.error)
             return stream
@@ -210,7 +222,7 @@ class Engine:
         for stream in changed:
             self._show(stream)
         self._finished += without_audio
-        self._roster.dialogs.expire(now)
+        self._registry.dialogs.expire(now)
         for tap, device in list(self._devices.items()):
             if finishing or now - device.fed_until > self._settings.stream_timeout_seconds:
                 self._conclude(self._devices.pop(tap))
@@ -219,14 +231,14 @@ class Engine:
 
     def _review_idle(self, now: float) -> tuple[list[RtpStream], list[int]]:
         """The streams that have ended, and the slots of those whose listeners hear dead air."""
-        roster, ended, dead = self._roster, [], []
-        for slot in roster.table.idle_since(now - IDLE_SECONDS):
-            stream = roster.streams[slot]
-            siblings = roster.by_call[stream.tie.call] if stream.tie else []
+        registry, ended, dead = self._registry, [], []
+        for slot in registry.table.idle_since(now - IDLE_SECONDS):
+            stream = registry.streams[slot]
+            siblings = registry.by_dialog[stream.binding.dialog] if stream.binding else []
             silence = explain(stream, siblings, now, self._settings.stream_timeout_seconds)
             if silence is Silence.END:
                 ended.append(stream)
-            elif silence is Silence.DEAD_AIR and not roster.table.may_be_unseen(slot):
+            elif silence is Silence.DEAD_AIR and not registry.table.may_be_unseen(slot):
                 dead.append(slot)
             if self._publishes and self._scoring.withdraw_idle(stream, now):
                 self._show(stream)
@@ -235,23 +247,23 @@ class Engine:
     def _end(self, streams: list[RtpStream]) -> None:
         if not streams:
             return
-        roster = self._roster
+        registry = self._registry
         for stream in streams:
-            self._hear(roster.playout.close(stream.slot))
-        self._scoring.close_counts([(stream, roster.table.counts(stream.slot)) for stream in streams])
+            self._hear(registry.playout.close(stream.slot))
+        self._scoring.close_counts([(stream, registry.table.counts(stream.slot)) for stream in streams])
         for stream in streams:
             stream.was_one_way &= self._faults.believes_one_way()
             self._conclude(stream)
-            self._rota.leave(stream)
-            roster.close(stream)
+            self._shedder.leave(stream)
+            registry.close(stream)
 
     def _end_all(self) -> None:
         self._check_calls(self._now, finishing=True)
         if self._settings.audio:
-            self._hear(self._roster.playout.pull(self._now))
-        self._end(sorted(self._roster.streams.values(), key=lambda stream: stream.started_at))
+            self._hear(self._registry.playout.pull(self._now))
+        self._end(sorted(self._registry.streams.values(), key=lambda stream: stream.started_at))
 
-    def _conclude(self, stream: Watched) -> None:
+    def _conclude(self, stream: AudioStream) -> None:
         stream.listener.finish()
         self._scoring.take_windows([stream], self._now)
         self._scoring.live.pop(stream.id, None)
@@ -261,10 +273,10 @@ class Engine:
         """Times from before and after a step of the clock cannot be compared, so no stream spans it."""
         log.warning("the system's clock was set by %+.1f s; streams in progress start again", step_seconds)
         self._end_all()
-        self._roster.dialogs.shift_times(step_seconds)
-        self._intake.lobby.clear()
+        self._registry.dialogs.shift_times(step_seconds)
+        self._intake.probation.clear()
         self._inbox.drop_packets()
-        self._roster.table.forget_drops()
+        self._registry.table.forget_drops()
 
     def _show(self, stream: RtpStream) -> None:
         if self._publishes and stream.is_voice:

@@ -4,9 +4,9 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 
-from monitor.calls.call import CALLER, Call
+from monitor.calls.dialog import CALLER, Dialog
 from monitor.engine.dead_line import is_dead
-from monitor.engine.roster import Roster
+from monitor.engine.registry import StreamRegistry
 from monitor.engine.streams import RtpStream, utc
 from monitor.results import AudioFault, Stream
 
@@ -25,9 +25,9 @@ log = logging.getLogger("monitor")
 class Faults:
     """A fault that every call has, once there are a few, is the capture's and not the calls'."""
 
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
-        self._missing: dict[Call, float] = {}
+    def __init__(self, registry: StreamRegistry) -> None:
+        self._registry = registry
+        self._missing: dict[Dialog, float] = {}
         self._one_way_ids: set[str] = set()
         self._missing_ids: set[str] = set()
         self._saw_both_ways = self._saw_audio = False
@@ -41,12 +41,12 @@ class Faults:
     def check(self, now: float, finishing: bool = False) -> tuple[list[RtpStream], list[Stream]]:
         """Returns the streams whose fault changed, and a record of each ended call that had no audio."""
         self.counts, changed = Counter(), []
-        self._saw_audio |= bool(self._roster.streams)
-        for call in self._roster.dialogs.calls.values():
-            if call.stream_count:
-                changed += self._check_streams(call, min(now, call.ended_at or now))
-            elif call.answered_at is not None and not call.is_settled:
-                self._check_silence(call, now)
+        self._saw_audio |= bool(self._registry.streams)
+        for dialog in self._registry.dialogs.by_call_id.values():
+            if dialog.stream_count:
+                changed += self._check_streams(dialog, min(now, dialog.ended_at or now))
+            elif dialog.answered_at is not None and not dialog.is_settled:
+                self._check_silence(dialog, now)
         self._warn(ONE_DIRECTION, len(self._one_way_ids) >= _CALLS_FOR_A_WARNING and not self._saw_both_ways)
         self._warn(NO_MEDIA, len(self._missing_ids) >= _CALLS_FOR_A_WARNING and not self._saw_audio)
         return changed, self._settle_missing(now, finishing)
@@ -57,53 +57,53 @@ class Faults:
     def note_cut(self) -> None:
         self._warn(CUT, True)
 
-    def _check_streams(self, call: Call, now: float) -> list[RtpStream]:
-        streams = [stream for stream in self._roster.by_call[call] if stream.is_voice]
-        call.is_settled = True
-        self._missing.pop(call, None)
-        self._saw_both_ways = self._saw_both_ways or len({s.tie.side for s in streams if s.tie}) > 1
-        dead = is_dead(call, streams, now)
+    def _check_streams(self, dialog: Dialog, now: float) -> list[RtpStream]:
+        streams = [stream for stream in self._registry.by_dialog[dialog] if stream.is_voice]
+        dialog.is_settled = True
+        self._missing.pop(dialog, None)
+        self._saw_both_ways = self._saw_both_ways or len({s.binding.side for s in streams if s.binding}) > 1
+        dead = is_dead(dialog, streams, now)
         for stream in streams:
             stream.on_dead_line = dead
-        alone = self._one_way_streams(call, streams, now)
-        if call.is_up and alone:
+        alone = self._one_way_streams(dialog, streams, now)
+        if dialog.is_up and alone:
             self.counts.update({(stream.group, "one_way") for stream in alone})
         changed = [stream for stream in streams if (stream in alone) != stream.is_one_way]
         for stream in changed:
             stream.is_one_way, stream.was_one_way = not stream.is_one_way, True
         return changed
 
-    def _one_way_streams(self, call: Call, streams: list[RtpStream], now: float) -> list[RtpStream]:
+    def _one_way_streams(self, dialog: Dialog, streams: list[RtpStream], now: float) -> list[RtpStream]:
         # Where the SIP too is seen in one direction only, a lone stream counts against the capture alone.
-        is_half_seen = call.saw_request != call.saw_response
-        if now - call.agreed_at < FAULT_SECONDS or not (is_half_seen or call.is_two_way):
+        is_half_seen = dialog.saw_request != dialog.saw_response
+        if now - dialog.agreed_at < FAULT_SECONDS or not (is_half_seen or dialog.is_two_way):
             return []
-        alone = [stream for stream in streams if _is_alone(stream, streams, call.agreed_at, now)]
+        alone = [stream for stream in streams if _is_alone(stream, streams, dialog.agreed_at, now)]
         if alone and len(self._one_way_ids) < _CALLS_FOR_A_WARNING:
-            self._one_way_ids.add(call.id)
+            self._one_way_ids.add(dialog.id)
         return alone if self.believes_one_way() and not is_half_seen else []
 
-    def _check_silence(self, call: Call, now: float) -> None:
-        until = min(now, call.ended_at or now)
-        is_due = call.is_two_way and until - call.agreed_at >= FAULT_SECONDS
-        if is_due and (call in self._missing or call.audio_path()):
-            self._missing[call] = until
+    def _check_silence(self, dialog: Dialog, now: float) -> None:
+        until = min(now, dialog.ended_at or now)
+        is_due = dialog.is_two_way and until - dialog.agreed_at >= FAULT_SECONDS
+        if is_due and (dialog in self._missing or dialog.audio_path()):
+            self._missing[dialog] = until
             if len(self._missing_ids) < _CALLS_FOR_A_WARNING:
-                self._missing_ids.add(call.id)
-        elif call not in self._missing:
-            call.is_settled = is_due or call.ended_at is not None
+                self._missing_ids.add(dialog.id)
+        elif dialog not in self._missing:
+            dialog.is_settled = is_due or dialog.ended_at is not None
 
     def _settle_missing(self, now: float, finishing: bool) -> list[Stream]:
         records = []
-        for call, until in list(self._missing.items()):
-            path = call.audio_path()
-            group = self._roster.groups.name(path[0]) if path and NO_MEDIA not in self._warnings else None
-            if finishing or now > (call.ended_at or call.agreed_at + _MAX_MISSING_SECONDS):
-                call.is_settled = True
-                del self._missing[call]
+        for dialog, until in list(self._missing.items()):
+            path = dialog.audio_path()
+            group = self._registry.groups.name(path[0]) if path and NO_MEDIA not in self._warnings else None
+            if finishing or now > (dialog.ended_at or dialog.agreed_at + _MAX_MISSING_SECONDS):
+                dialog.is_settled = True
+                del self._missing[dialog]
                 if path and group:
-                    records.append(_missing_record(call, str(path[0]), str(path[1]), group, until))
-            elif group and call.is_two_way:
+                    records.append(_missing_record(dialog, str(path[0]), str(path[1]), group, until))
+            elif group and dialog.is_two_way:
                 self.counts[group, "missing"] += 1
         return records
 
@@ -137,14 +137,14 @@ def _is_hidden(stream: RtpStream, seen: RtpStream) -> bool:
 
 def _opposes(a: RtpStream, b: RtpStream) -> bool:
     """Whether two streams of a call are the two directions of one leg."""
-    assert a.tie and b.tie
+    assert a.binding and b.binding
     returns, leaves = a.dst.host == b.src.host, a.src.host == b.dst.host
-    if a.tie.side != b.tie.side:
+    if a.binding.side != b.binding.side:
         return returns or leaves
     return returns and leaves and a.src.host != a.dst.host  # The hosts are surer than the SDP.
 
 
-def _missing_record(call: Call, src: str, dst: str, group: str, ended_at: float) -> Stream:
+def _missing_record(dialog: Dialog, src: str, dst: str, group: str, ended_at: float) -> Stream:
     return Stream(
         state="silent",
         src=src,
@@ -152,12 +152,12 @@ def _missing_record(call: Call, src: str, dst: str, group: str, ended_at: float)
         ssrc=None,
         codec=None,
         group=group,
-        started_at=utc(call.answered_at or call.started_at),
+        started_at=utc(dialog.answered_at or dialog.started_at),
         ended_at=utc(ended_at),
         audio_fault="missing",
-        call_id=call.id,
-        caller=call.caller,
-        callee=call.callee,
-        user_agent=call.user_agents[CALLER],
-        end_reason=call.end_reason,
+        call_id=dialog.id,
+        caller=dialog.caller,
+        callee=dialog.callee,
+        user_agent=dialog.user_agents[CALLER],
+        end_reason=dialog.end_reason,
     )

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from monitor.calls.call import Call
-from monitor.calls.lobby import Lobby, split_by
+from monitor.calls.dialog import Dialog
+from monitor.calls.probation import Probation, split_by
 from monitor.calls.signalling import SipReader
 from monitor.calls.statistics import Counts
-from monitor.engine.roster import Roster
+from monitor.engine.registry import StreamRegistry
 from monitor.engine.streams import RtpStream
 from monitor.engine.totals import Totals
 from monitor.wire.batch import Bytes, Datagram, PacketBatch, Records, datagrams
@@ -23,18 +23,20 @@ log = logging.getLogger("monitor")
 
 
 class Intake:
-    """`settle` is called whenever the roster's changes must take effect, ahead of playout."""
+    """`settle` is called whenever the registry's changes must take effect, ahead of playout."""
 
-    def __init__(self, roster: Roster, totals: Totals, settle: Callable[[], None], wants_audio: bool) -> None:
-        self._roster, self._totals, self._settle, self._wants_audio = roster, totals, settle, wants_audio
-        self._sorter, self._sip, self.lobby = Sorter(), SipReader(), Lobby()
+    def __init__(
+        self, registry: StreamRegistry, totals: Totals, settle: Callable[[], None], wants_audio: bool
+    ) -> None:
+        self._registry, self._totals, self._settle, self._wants_audio = registry, totals, settle, wants_audio
+        self._sorter, self._sip, self.probation = Sorter(), SipReader(), Probation()
         self.reports: list[Counts] = []
         """One for each hop of each stream since the engine last took them."""
         self.doubted: set[RtpStream] = set()
         """Streams whose receivers have just shown that the capture loses their packets."""
 
     def take(self, batch: PacketBatch, now: float) -> None:
-        table, data = self._roster.table, batch.data
+        table, data = self._registry.table, batch.data
         if batch.dropped or batch.interrupted:
             table.note_drops(batch.tap, float(batch.packets["time"].max(initial=now)))
         for link in batch.lost_links:
@@ -46,8 +48,8 @@ class Intake:
         if len(sip):
             malformed += self._signal(sip, data)
         if len(rtp):
-            self.lobby.add(table.look_up(rtp, batch.tap, batch.links_at(rtp["start"])), data)
-            if self._roster.unclear:
+            self.probation.add(table.look_up(rtp, batch.tap, batch.links_at(rtp["start"])), data)
+            if self._registry.unclear:
                 self._study(rtp, data)
             self._count(rtp, data)
         if len(rtcp):
@@ -57,49 +59,49 @@ class Intake:
 
     def admit(self, now: float, everything: bool = False) -> None:
         """Open the streams that have proved themselves, and count the packets that they sent meanwhile."""
-        table = self._roster.table
-        streams, data, refused = self.lobby.release(
+        table = self._registry.table
+        streams, data, refused = self.probation.release(
             now, table.capacity - len(table), table.capacity, everything
         )
         self._totals.refused_streams += refused
         for packets in streams:
-            packets["slot"] = self._roster.open(packets, data).slot
+            packets["slot"] = self._registry.open(packets, data).slot
         if streams:  # As bytes, since NumPy is slow to join many structured arrays.
             self._count(np.concatenate([own.view(np.uint8) for own in streams]).view(RTP_PACKET), data)
 
     def _signal(self, packets: Records, data: Bytes) -> int:
         """Returns the number of malformed messages."""
         malformed = 0
-        calls: dict[Call, float] = {}
+        calls: dict[Dialog, float] = {}
         for time, src, dst, message in self._sip.read(packets, data):
             if message is None:
                 malformed += 1
-            elif call := self._roster.dialogs.receive(time, src, dst, message):
-                calls[call] = time
-        for call, time in calls.items():
-            self._roster.follow(call, time)
+            elif dialog := self._registry.dialogs.receive(time, src, dst, message):
+                calls[dialog] = time
+        for dialog, time in calls.items():
+            self._registry.follow(dialog, time)
         return malformed
 
     def _study(self, packets: Records, data: Bytes) -> None:
-        roster = self._roster
-        chosen = packets.take(roster.unclear.select(packets))
+        registry = self._registry
+        chosen = packets.take(registry.unclear.select(packets))
         for own in split_by(chosen, chosen["slot"]):
-            roster.study(roster.streams[own["slot"][0]], own, data)
+            registry.study(registry.streams[own["slot"][0]], own, data)
 
     def _count(self, packets: Records, data: Bytes) -> None:
-        roster = self._roster
-        counted = roster.table.count(packets)
-        if roster.encrypted:
+        registry = self._registry
+        counted = registry.table.count(packets)
+        if registry.encrypted:
             self._decrypt(counted.packets, data)
         self._settle()
         for slot, start, end in counted.blind_spots.tolist():
-            roster.streams[slot].listener.ignore(start - _BLIND_MARGIN_SECONDS, end + _BLIND_MARGIN_SECONDS)
-        self.reports += roster.table.report(counted, roster.playout.push(counted.packets, data))
+            registry.streams[slot].listener.ignore(start - _BLIND_MARGIN_SECONDS, end + _BLIND_MARGIN_SECONDS)
+        self.reports += registry.table.report(counted, registry.playout.push(counted.packets, data))
 
     def _decrypt(self, packets: Records, data: Bytes) -> None:
         """Replace SRTP payloads by the plain ones, in place. One that fails authentication becomes empty."""
-        chosen = self._roster.encrypted.select(packets)
-        view, streams = data.data, self._roster.streams
+        chosen = self._registry.encrypted.select(packets)
+        view, streams = data.data, self._registry.streams
         columns = (packets[name][chosen].tolist() for name in ("slot", "start", "offset", "end"))
         lengths = []
         for slot, start, offset, end in zip(*columns, strict=True):
@@ -110,18 +112,18 @@ class Intake:
             if plain := stream.decryptor.rtp(bytes(view[start:end]), offset - start, is_wanted):
                 view[start : start + len(plain)] = plain
             if stream.decryptor.has_key != had_key:
-                self._roster.changed[slot] = stream
+                self._registry.changed[slot] = stream
             padding = plain[-1] if plain and plain[0] & _PADDED else 0
             lengths.append(max(start + len(plain) - offset - padding, 0))
         packets["length"][chosen] = lengths
 
     def _feed_back(self, datagram: Datagram) -> None:
         time, src, dst, payload = datagram
-        own = self._roster.with_ssrc(int.from_bytes(payload[4:8]), src, dst)
+        own = self._registry.with_ssrc(int.from_bytes(payload[4:8]), src, dst)
         plain = own.decryptor.rtcp(payload) if own and own.decryptor else None
         for report in parse_rtcp(plain or payload) or ():
             is_own = isinstance(report, SenderReport | Goodbye)
-            if not (stream := self._roster.with_ssrc(report.ssrc, *((src, dst) if is_own else (dst, src)))):
+            if not (stream := self._registry.with_ssrc(report.ssrc, *((src, dst) if is_own else (dst, src)))):
                 continue
             if isinstance(report, SenderReport):
                 stream.feedback.sent(report, time)

@@ -23,16 +23,16 @@ class Silence(Enum):
 
 def explain(stream: RtpStream, siblings: Sequence[RtpStream], now: float, timeout_seconds: float) -> Silence:
     """Without SIP to say that the call is up, a hang-up and an outage look alike until packets return."""
-    call, idle_seconds = stream.tie.call if stream.tie else None, now - stream.last_time
-    if call and call.is_up and stream.is_voice and not _is_replaced(stream, siblings):
-        if call.on_hold or (_is_expected(stream) and stream.pauses):
+    dialog, idle_seconds = stream.binding.dialog if stream.binding else None, now - stream.last_time
+    if dialog and dialog.is_up and stream.is_voice and not _is_replaced(stream, siblings):
+        if dialog.on_hold or (_is_expected(stream) and stream.pauses):
             timeout_seconds = LONGEST_PAUSE_SECONDS
         elif _is_expected(stream) and idle_seconds <= DEAD_AIR_UNTIL_SECONDS:
             return Silence.DEAD_AIR if idle_seconds > DEAD_AIR_AFTER_SECONDS else Silence.PAUSE
-        elif now - call.negotiated_at < timeout_seconds:  # It may be about to resume.
+        elif now - dialog.negotiated_at < timeout_seconds:  # It may be about to resume.
             return Silence.PAUSE
     elif stream.said_goodbye or (
-        call and call.ended_at and stream.last_time < call.ended_at + timeout_seconds
+        dialog and dialog.ended_at and stream.last_time < dialog.ended_at + timeout_seconds
     ):
         return Silence.END
     return Silence.END if idle_seconds > timeout_seconds else Silence.PAUSE
@@ -40,10 +40,10 @@ def explain(stream: RtpStream, siblings: Sequence[RtpStream], now: float, timeou
 
 def _is_expected(stream: RtpStream) -> bool:
     """Whether the call as last negotiated needs this stream. One that a re-INVITE moves runs on a moment."""
-    assert stream.tie
-    call, side, _ = stream.tie
-    is_current = max(stream.started_at, stream.last_time - _RUN_ON_SECONDS) > call.negotiated_at
-    return is_current and call.sends(side) and not stream.said_goodbye
+    assert stream.binding
+    dialog, side, _ = stream.binding
+    is_current = max(stream.started_at, stream.last_time - _RUN_ON_SECONDS) > dialog.negotiated_at
+    return is_current and dialog.sends(side) and not stream.said_goodbye
 
 
 def _is_replaced(stream: RtpStream, siblings: Sequence[RtpStream]) -> bool:

@@ -22,7 +22,7 @@ _MAX_GROWTH = 8
 _FILLING_SECONDS = 6.0
 
 
-class Rota:
+class LoadShedder:
     """The streams whose audio could be scored, each either having its turn or waiting for it."""
 
     def __init__(self) -> None:

@@ -9,9 +9,9 @@ from monitor.calls.statistics import Counts
 from monitor.engine.dead_line import as_dead_air, is_digital_silence
 from monitor.engine.guard import GuardedListener
 from monitor.engine.listener import Samples
-from monitor.engine.network import network_scores
+from monitor.engine.loss_window import network_scores
 from monitor.engine.snapshot import LiveStream
-from monitor.engine.streams import ACQUIRING, FAILED, SILENT, RtpStream, Watched
+from monitor.engine.streams import ACQUIRING, FAILED, SILENT, AudioStream, RtpStream
 from monitor.engine.totals import Totals
 from monitor.quality.library import Library
 from monitor.quality.model import load_model
@@ -58,7 +58,7 @@ class Scoring:
     def new_listener(self) -> GuardedListener:
         return GuardedListener(lambda sample_rate, time: self._scorer(sample_rate, started_at=time))
 
-    def hear(self, stream: Watched, samples: Samples, sample_rate: int, time: float) -> None:
+    def hear(self, stream: AudioStream, samples: Samples, sample_rate: int, time: float) -> None:
         if self._on_audio:
             self._on_audio(stream.id, stream.label, samples, sample_rate, time)
         if is_digital_silence(samples):
@@ -67,7 +67,7 @@ class Scoring:
             stream.silent_seconds, stream.on_dead_line = 0.0, False
         stream.listener.hear(samples, sample_rate, time)
 
-    def take_windows(self, streams: Sequence[Watched], now: float) -> None:
+    def take_windows(self, streams: Sequence[AudioStream], now: float) -> None:
         """Take the windows that the streams' listeners have completed."""
         completed = [stream.listener.take_windows() for stream in streams]
         for stream, windows in zip(streams, completed, strict=True):
@@ -75,7 +75,7 @@ class Scoring:
             if stream.listener.error and not stream.has_failed:
                 self._report_failure(stream, stream.listener.error)
 
-    def _report_failure(self, stream: Watched, error: Exception) -> None:
+    def _report_failure(self, stream: AudioStream, error: Exception) -> None:
         """A bug that hits every stream must not flood the log, so each type of error gets one traceback."""
         traceback = None if type(error) in self._logged_errors else error
         self._logged_errors.add(type(error))
@@ -85,7 +85,7 @@ class Scoring:
         if self._publishes:
             self.windows.append(self.publish(stream))
 
-    def _add_windows(self, stream: Watched, windows: Sequence[Window], now: float) -> None:
+    def _add_windows(self, stream: AudioStream, windows: Sequence[Window], now: float) -> None:
         offset_seconds = stream.listener.origin - stream.started_at
         for window in windows:
             if stream.on_dead_line and window.mos is None:
@@ -120,8 +120,8 @@ class Scoring:
             conditions.append(stream.network.conditions(Counts(), stream.feedback.round_trip_seconds))
             if stream.is_voice:
                 self._add_to_timeline(stream, before, counts, None)
-                untold = stream.network.untold(stream.feedback.reported_lost)
-                self._totals.add_packets(stream.group, stream.codec, untold, None)
+                uncounted = stream.network.uncounted(stream.feedback.reported_lost)
+                self._totals.add_packets(stream.group, stream.codec, uncounted, None)
         for (stream, _), mos in zip(reports, network_scores(conditions), strict=True):
             stream.network.overall_mos = mos
 
@@ -131,7 +131,7 @@ class Scoring:
         stream.listener.ignore(stream.started_at, counts.time)
         stream.timeline.withdraw(stream.feedback.agreed_at - stream.started_at)
         stream.network.restart(counts)
-        stream.score = stream.score if stream.barred else ACQUIRING
+        stream.score = stream.score if stream.skipped_for else ACQUIRING
 
     def withdraw_idle(self, stream: RtpStream, now: float) -> bool:
         """Take back what is out of date about a stream that has stopped. Returns whether anything was."""
@@ -142,14 +142,14 @@ class Scoring:
             stream.score = SILENT if stream.score is ACQUIRING else stream.score
         return self.withdraw_stale(stream, now) or has_stopped
 
-    def withdraw_stale(self, stream: Watched, now: float) -> bool:
+    def withdraw_stale(self, stream: AudioStream, now: float) -> bool:
         """Take back a score that no window has renewed. Returns whether there was one."""
         if now - stream.scored_at > self._stale_seconds and isinstance(stream.score, Window):
             stream.score = ACQUIRING if stream.listener.is_resuming else SILENT
             return True
         return False
 
-    def publish(self, stream: Watched) -> LiveStream:
+    def publish(self, stream: AudioStream) -> LiveStream:
         live = self.live[stream.id] = stream.live()
         return live
 
@@ -161,7 +161,7 @@ class Scoring:
     def _publish_counts(self, stream: RtpStream, mos: float, now: float) -> None:
         stream.network.mos = mos
         self._totals.add_packets(
-            stream.group, stream.codec, stream.network.untold(stream.feedback.reported_lost), mos
+            stream.group, stream.codec, stream.network.uncounted(stream.feedback.reported_lost), mos
         )
         self._totals.skipped_windows += stream.overloaded
         # A stream that is being scored shows these counts with its next window.

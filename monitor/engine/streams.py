@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from monitor.audio.codecs import is_decodable
-from monitor.calls.call import Tie
+from monitor.calls.dialog import CallBinding
 from monitor.calls.evidence import Evidence
 from monitor.calls.feedback import Feedback
 from monitor.calls.table import StreamTable
 from monitor.engine.guard import GuardedListener
-from monitor.engine.network import Network
+from monitor.engine.loss_window import LossWindow
 from monitor.engine.snapshot import LiveStream
 from monitor.engine.timeline import Timeline
 from monitor.results import Score, State, Stream, Window
@@ -30,7 +30,7 @@ def utc(time: float) -> datetime:
     return datetime.fromtimestamp(time, UTC)
 
 
-class Watched:
+class AudioStream:
     """A stream of audio, such as a sound device gives."""
 
     def __init__(
@@ -39,7 +39,7 @@ class Watched:
         self.id, self.group, self.started_at = id, group, started_at
         self.listener, self.timeline = listener, Timeline()
         self.codec: str | None = None
-        self.barred: State | None = None
+        self.skipped_for: State | None = None
         """Why its audio is not being scored, if it is not."""
         self.silent_seconds = 0.0
         """For how long its audio has been digital silence."""
@@ -72,10 +72,10 @@ class Watched:
         score = self.listener.summary()
         if self.listener.error:
             score = FAILED
-        elif score is None or (score.mos is None and self.barred):
-            score = Score(state=self.barred or "acquiring")
+        elif score is None or (score.mos is None and self.skipped_for):
+            score = Score(state=self.skipped_for or "acquiring")
         scores = {name: getattr(score, name) for name in _SCORE_FIELDS}
-        if not with_audio and not self.barred:
+        if not with_audio and not self.skipped_for:
             scores["state"] = None
         return Stream(
             codec=self.codec,
@@ -92,7 +92,7 @@ class Watched:
         return {"ended_at": utc(self.fed_until)}
 
 
-class RtpStream(Watched):
+class RtpStream(AudioStream):
     """A stream with a slot in the stream table."""
 
     def __init__(
@@ -103,14 +103,14 @@ class RtpStream(Watched):
         table: StreamTable,
         slot: int,
         listener: GuardedListener,
-        network: Network,
+        network: LossWindow,
     ) -> None:
         self.src, self.dst, self.ssrc = identity
         super().__init__(id, str(self.src), str(self.dst), group, table.last_time(slot), listener)
         self._names["ssrc"] = f"0x{self.ssrc:08X}"
         self._table, self.slot, self.network = table, slot, network
         self.feedback = Feedback(table, slot)
-        self.tie: Tie | None = None
+        self.binding: CallBinding | None = None
         self.guesses: Mapping[int, PayloadFormat] = {}
         """What its payload types seem to be, for those that nothing describes."""
         self.described: dict[int, PayloadFormat] = {}
@@ -151,7 +151,7 @@ class RtpStream(Watched):
         self.is_voice = not (payload.video or payload.is_signal)
         self.network.use_format(payload)
 
-    def obstacle(self) -> State | None:
+    def skip_reason(self) -> State | None:
         """The first reason that there is not to score its audio."""
         assert self.format
         if self.listener.error:
@@ -168,11 +168,11 @@ class RtpStream(Watched):
 
     def _call_details(self) -> dict[str, Any]:
         details = {"round_trip_seconds": self.feedback.round_trip_seconds, "reported": self.feedback.report}
-        if not self.tie:
+        if not self.binding:
             return details
-        call, side, _ = self.tie
-        parties = {"caller": call.caller, "callee": call.callee, "user_agent": call.user_agents[side]}
-        return {**details, **parties, "call_id": call.id}
+        dialog, side, _ = self.binding
+        parties = {"caller": dialog.caller, "callee": dialog.callee, "user_agent": dialog.user_agents[side]}
+        return {**details, **parties, "call_id": dialog.id}
 
     def _live_details(self) -> dict[str, Any]:
         network, counts = self.network, self.network.latest
@@ -197,6 +197,6 @@ class RtpStream(Watched):
             "jitter_max_seconds": jitter_max,
             "network_mos": self.network.overall_mos if self.is_voice else None,
             "audio_fault": "one_way" if self.was_one_way else None,
-            "end_reason": self.tie.call.end_reason if self.tie else None,
+            "end_reason": self.binding.dialog.end_reason if self.binding else None,
             **self._call_details(),
         }

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from monitor.calls.dialogs import Dialogs
+from monitor.calls.dialog_table import DialogTable
 from monitor.wire.batch import Endpoint
 from monitor.wire.sip import SipFramer, parse_sip
 from tests.captures import ALICE, BOB, Dialog, finished, sdp, voice
@@ -20,10 +20,10 @@ def message(number, method, code=None, body="", *, fork="b", time=0.0, ends=(ALI
 
 
 def follow(*messages):
-    dialogs = Dialogs(10)
+    dialogs = DialogTable(10)
     for time, src, dst, payload in messages:
         dialogs.receive(time, src, dst, parse_sip(payload))
-    (call,) = dialogs.calls.values()
+    (call,) = dialogs.by_call_id.values()
     return call
 
 

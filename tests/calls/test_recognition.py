@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 
-from monitor.calls import lobby
+from monitor.calls import probation
 from monitor.settings import Group
 from monitor.wire.batch import Datagram, Endpoint
 from tests.captures import ALICE, BOB, EPOCH, Dialog, Watch, finished, rtp, sdp, voice
@@ -67,7 +67,7 @@ def test_a_dynamic_type_is_counted_unnamed_and_scored_once_named():
 
 
 def test_a_flood_of_ssrcs_evicts_nothing(monkeypatch):
-    monkeypatch.setattr(lobby, "MAX_PACKETS", 1000)
+    monkeypatch.setattr(probation, "MAX_PACKETS", 1000)
     singles = sent([rtp(n, n, ssrc=100 + n) for n in range(20_000)], BOB, ALICE, 0.0003)
     pairs = sent([rtp(n, 160 * n, ssrc=10**6 + n // 2) for n in range(400)], BOB, ALICE, 0.001)
     streams = finished(voice(8), voice(3, start=5, ssrc=2), singles, pairs, audio=False, max_streams=20)

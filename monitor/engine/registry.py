@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator
 
 from monitor.audio.playout import Playout
-from monitor.calls.call import Call, Host, Tie
-from monitor.calls.dialogs import Dialogs
+from monitor.calls.dialog import CallBinding, Dialog, Host
+from monitor.calls.dialog_table import DialogTable
 from monitor.calls.evidence import ENOUGH_SAMPLES, guess_formats, looks_encrypted
 from monitor.calls.groups import Groups
 from monitor.calls.statistics import Counts
 from monitor.calls.table import StreamTable
 from monitor.engine.guard import GuardedListener
 from monitor.engine.indexes import SlotSet, StreamIndex
-from monitor.engine.network import Network
+from monitor.engine.loss_window import LossWindow
 from monitor.engine.streams import RtpStream
 from monitor.settings import Settings
 from monitor.wire.batch import Bytes, Endpoint, Records
@@ -25,7 +25,7 @@ _HANDOVER_SECONDS = 2.0
 _STUDIED_PACKETS = 32
 
 
-class Roster:
+class StreamRegistry:
     def __init__(
         self, settings: Settings, ids: Iterator[int], new_listener: Callable[[], GuardedListener]
     ) -> None:
@@ -36,35 +36,35 @@ class Roster:
         self._keys = tuple(key for text in settings.srtp_keys for key in parse_srtp_key(text))
         self.table = StreamTable(settings.max_streams, settings.hop_seconds)
         self.playout = Playout(settings.max_streams, max_buffer_seconds=settings.jitter_buffer_seconds)
-        self.dialogs = Dialogs(settings.max_dialogs)
+        self.dialogs = DialogTable(settings.max_dialogs)
         self.groups = Groups(settings.groups, settings.max_groups)
         self.streams: dict[int, RtpStream] = {}
         """By slot."""
-        self.by_call: StreamIndex[Call] = StreamIndex()
-        self._untied: StreamIndex[Endpoint] = StreamIndex()
+        self.by_dialog: StreamIndex[Dialog] = StreamIndex()
+        self._unbound: StreamIndex[Endpoint] = StreamIndex()
         self._by_ssrc: StreamIndex[tuple[int, Host, Host]] = StreamIndex()
         self.encrypted = SlotSet(settings.max_streams)
         self.unclear = SlotSet(settings.max_streams)
         """The streams that need more `study`."""
         self.changed: dict[int, RtpStream] = {}
-        """The streams whose `obstacle` may have changed since the engine last looked, by slot."""
+        """The streams whose `skip_reason` may have changed since the engine last looked, by slot."""
 
     def open(self, packets: Records, data: Bytes) -> RtpStream:
         """Start a stream from its first packets."""
         table, settings = self.table, self._settings
         slot, (src, dst, ssrc) = table.open(packets[0]), identity(packets[0])
-        network = Network(table.last_time(slot), settings.window_seconds, settings.hop_seconds)
+        network = LossWindow(table.last_time(slot), settings.window_seconds, settings.hop_seconds)
         group, listener = self.groups.name(src), self._new_listener()
         stream = RtpStream(next(self._ids), (src, dst, ssrc), group, table, slot, listener, network)
         self.streams[slot] = stream
         self._by_ssrc.add((ssrc, src.host, dst.host), stream)
         self.playout.open(slot, {})
-        self._tie(stream, self.dialogs.tie(src, dst, stream.started_at))
+        self._bind(stream, self.dialogs.bind(src, dst, stream.started_at))
         self.study(stream, packets[:_STUDIED_PACKETS], data)
         return stream
 
     def close(self, stream: RtpStream) -> None:
-        self._untie(stream)
+        self._unbind(stream)
         self._by_ssrc.discard((stream.ssrc, stream.src.host, stream.dst.host), stream)
         self.table.close(stream.slot)
         self.changed.pop(stream.slot, None)
@@ -85,7 +85,7 @@ class Roster:
         stream.is_cut |= bool(packets["cut"].any())
         verdict = None if stream.is_cut else looks_encrypted(samples[main], payload)
         if verdict is None:
-            verdict = bool(stream.tie and stream.tie.media.is_secure)
+            verdict = bool(stream.binding and stream.binding.media.is_secure)
         self._expect_srtp(stream, verdict or bool(stream.decryptor and stream.decryptor.has_key))
         if payload.is_signal or len(samples[main]) < ENOUGH_SAMPLES:
             self.unclear.add(stream.slot)
@@ -94,16 +94,16 @@ class Roster:
             stream.evidence = None
         self._review(stream)
 
-    def follow(self, call: Call, time: float) -> None:
+    def follow(self, dialog: Dialog, time: float) -> None:
         """Bring the streams that a call has, or now describes, up to date with it."""
-        for stream in dict.fromkeys([*self.by_call[call], *self._latecomers(call, time)]):
-            if stream.on_hold != call.on_hold:
+        for stream in dict.fromkeys([*self.by_dialog[dialog], *self._latecomers(dialog, time)]):
+            if stream.on_hold != dialog.on_hold:
                 self.table.allow_jump(stream.slot, time)
                 stream.listener.ignore(stream.started_at, time)
-            was_secure = stream.tie.media.is_secure if stream.tie else None
-            self._tie(stream, tie := call.tie(stream.src, stream.dst) or stream.tie)
-            if tie and was_secure is not None and was_secure != tie.media.is_secure:
-                self._expect_srtp(stream, tie.media.is_secure)
+            was_secure = stream.binding.media.is_secure if stream.binding else None
+            self._bind(stream, binding := dialog.bind(stream.src, stream.dst) or stream.binding)
+            if binding and was_secure is not None and was_secure != binding.media.is_secure:
+                self._expect_srtp(stream, binding.media.is_secure)
             self._read_formats(stream)
             self._review(stream)
 
@@ -113,11 +113,11 @@ class Roster:
         if payload is not stream.format and payload and not payload.is_signal:
             stream.use_format(payload)
             self.changed[stream.slot] = stream
-        ended_at = stream.tie.call.ended_at if stream.tie else None
+        ended_at = stream.binding.dialog.ended_at if stream.binding else None
         if ended_at and counts.time > ended_at + _HANDOVER_SECONDS:
-            tie = self.dialogs.tie(stream.src, stream.dst, counts.time)
-            if tie and tie.call.names_both(stream.src, stream.dst):
-                self._tie(stream, tie)
+            binding = self.dialogs.bind(stream.src, stream.dst, counts.time)
+            if binding and binding.dialog.names_both(stream.src, stream.dst):
+                self._bind(stream, binding)
                 self._read_formats(stream)
                 self._review(stream)
 
@@ -130,35 +130,35 @@ class Roster:
                 return stream
         return None
 
-    def _latecomers(self, call: Call, time: float) -> Iterator[RtpStream]:
+    def _latecomers(self, dialog: Dialog, time: float) -> Iterator[RtpStream]:
         """The running streams that began before the call's SDP was seen."""
-        if call.ended_at is not None or self.dialogs.calls.get(call.id) is not call:
+        if dialog.ended_at is not None or self.dialogs.by_call_id.get(dialog.id) is not dialog:
             return
-        for stream in (stream for at in call.media for stream in self._untied[at]):
+        for stream in (stream for at in dialog.media for stream in self._unbound[at]):
             is_running = time - stream.last_time < _RUNNING_SECONDS
             if is_running and (
-                stream.started_at > call.started_at or call.names_both(stream.src, stream.dst)
+                stream.started_at > dialog.started_at or dialog.names_both(stream.src, stream.dst)
             ):
                 yield stream
 
-    def _tie(self, stream: RtpStream, tie: Tie | None) -> None:
-        self._untie(stream)
-        stream.tie = tie
-        if tie:
-            self.by_call.add(tie.call, stream)
-            self.dialogs.count_stream(tie.call, 1)
-            stream.described.update(tie.formats())
+    def _bind(self, stream: RtpStream, binding: CallBinding | None) -> None:
+        self._unbind(stream)
+        stream.binding = binding
+        if binding:
+            self.by_dialog.add(binding.dialog, stream)
+            self.dialogs.count_stream(binding.dialog, 1)
+            stream.described.update(binding.formats())
         else:
-            self._untied.add(stream.src, stream)
-            self._untied.add(stream.dst, stream)
+            self._unbound.add(stream.src, stream)
+            self._unbound.add(stream.dst, stream)
 
-    def _untie(self, stream: RtpStream) -> None:
-        if stream.tie:
-            self.by_call.discard(stream.tie.call, stream)
-            self.dialogs.count_stream(stream.tie.call, -1)
+    def _unbind(self, stream: RtpStream) -> None:
+        if stream.binding:
+            self.by_dialog.discard(stream.binding.dialog, stream)
+            self.dialogs.count_stream(stream.binding.dialog, -1)
         else:
-            self._untied.discard(stream.src, stream)
-            self._untied.discard(stream.dst, stream)
+            self._unbound.discard(stream.src, stream)
+            self._unbound.discard(stream.dst, stream)
 
     def _expect_srtp(self, stream: RtpStream, is_encrypted: bool) -> None:
         stream.decryptor = (stream.decryptor or Decryptor()) if is_encrypted else None
@@ -177,7 +177,7 @@ class Roster:
             self.playout.set_formats(stream.slot, formats)
 
     def _review(self, stream: RtpStream) -> None:
-        stream.on_hold = stream.tie.call.on_hold if stream.tie else False
+        stream.on_hold = stream.binding.dialog.on_hold if stream.binding else False
         if stream.decryptor:
-            stream.decryptor.offer((stream.tie.call.keys if stream.tie else ()) + self._keys)
+            stream.decryptor.offer((stream.binding.dialog.keys if stream.binding else ()) + self._keys)
         self.changed[stream.slot] = stream

@@ -43,7 +43,7 @@ class Transaction(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class Dialog:
     id: str
     started_at: float
     caller: str | None = None
@@ -187,12 +187,12 @@ class Call:
         own, other = self.directions[side], self.directions[1 - side]
         return own in (None, "sendrecv", "sendonly") and other in (None, "sendrecv", "recvonly")
 
-    def tie(self, src: Endpoint, dst: Endpoint) -> "Tie | None":
+    def bind(self, src: Endpoint, dst: Endpoint) -> "CallBinding | None":
         """The place of a stream in this call, if its SDP names either end."""
         receiver, sender = self.media.get(dst), self.media.get(src)
         if receiver and not (receiver.is_alias and sender and not sender.is_alias):
-            return Tie(self, 1 - receiver.side, receiver)
-        return Tie(self, sender.side, sender) if sender else None
+            return CallBinding(self, 1 - receiver.side, receiver)
+        return CallBinding(self, sender.side, sender) if sender else None
 
     def names_both(self, src: Endpoint, dst: Endpoint) -> bool:
         return src in self.media and dst in self.media
@@ -215,10 +215,10 @@ class Call:
         return next(((a, b) for a, b in pairs if frozenset((a.host, b.host)) in self.hops), None)
 
 
-class Tie(NamedTuple):
+class CallBinding(NamedTuple):
     """A stream's place in a call."""
 
-    call: Call
+    dialog: Dialog
     side: int
     """The sender's."""
     media: Media
@@ -226,7 +226,7 @@ class Tie(NamedTuple):
 
     def formats(self) -> dict[int, PayloadFormat]:
         """The receiver chooses the payload types. Other descriptions of the call fill in what it left out."""
-        others = (media for media in self.call.media.values() if media.is_audio == self.media.is_audio)
+        others = (media for media in self.dialog.media.values() if media.is_audio == self.media.is_audio)
         return {
             number: payload for media in (*others, self.media) for number, payload in media.formats.items()
         }

@@ -16,14 +16,14 @@ Conditions = tuple[float, ...]
 """A codec's rating, then packets missing, their runs, packets expected, and the delay in seconds."""
 
 
-class Network:
+class LossWindow:
     """Windows are differences of counts, so a stream recovers as soon as its loss has left the window."""
 
     def __init__(self, started_at: float, window_seconds: float, hop_seconds: float) -> None:
         self._reach_seconds = window_seconds + hop_seconds / 2
         self._rating = emodel.rating("")
         self._earlier: deque[Counts] = deque()
-        self._told = PacketCounts(0, 0, 0, 0)
+        self._counted = PacketCounts(0, 0, 0, 0)
         self.latest = Counts(time=started_at)
         self.loss_ratio: float | None = None
         self.mos: float | None = None
@@ -58,11 +58,15 @@ class Network:
         )
         return *self._rating, missing, last.runs - first.runs, last.expected - first.expected, delay_seconds
 
-    def untold(self, reported_lost: int) -> PacketCounts:
+    def uncounted(self, reported_lost: int) -> PacketCounts:
         """What the fleet's counters have yet to add. They cannot fall when a packet turns up after all."""
-        told, last = self._told, self.latest
-        self._told = now = PacketCounts(last.packets, max(last.lost, told.lost), last.late, reported_lost)
-        return PacketCounts(now[0] - told[0], now[1] - told[1], now[2] - told[2], now[3] - told[3])
+        counted, last = self._counted, self.latest
+        self._counted = now = PacketCounts(
+            last.packets, max(last.lost, counted.lost), last.late, reported_lost
+        )
+        return PacketCounts(
+            now[0] - counted[0], now[1] - counted[1], now[2] - counted[2], now[3] - counted[3]
+        )
 
 
 def network_scores(conditions: Sequence[Conditions]) -> list[float]:

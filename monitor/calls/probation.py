@@ -35,7 +35,7 @@ class Released(NamedTuple):
     refused: int
 
 
-class Lobby:
+class Probation:
     def __init__(self) -> None:
         self._parts: list[tuple[Records, Bytes]] = []
 

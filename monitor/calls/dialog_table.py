@@ -1,0 +1,206 @@
+"""Follows SIP dialogs, and ties streams to them by the addresses in their SDP."""
+
+import logging
+from collections import OrderedDict
+from itertools import islice
+
+from sipmessage import Request, Response
+
+from monitor.calls.dialog import CALLEE, CALLER, NO_AUDIO, CallBinding, Dialog, Media, Transaction
+from monitor.wire.batch import CallEnded, Endpoint, ExpectedMedia
+from monitor.wire.sdp import MediaSection
+from monitor.wire.sip import MAX_TEXT_CHARACTERS, cseq, media_sections, party
+
+MAX_ENDPOINTS = 24
+"""Of one call."""
+_MAX_HOPS = 8
+_MAX_CANDIDATES = 64
+_METHODS = ("INVITE", "ACK", "BYE", "UPDATE", "PRACK")
+_UNSPECIFIED = ("0.0.0.0", "::")  # RFC 2543's way to hold.
+
+# How long a call without streams is kept after its last sign of life.
+_ENDED_SECONDS, _RINGING_SECONDS, _ANSWERED_SECONDS = 15.0, 300.0, 3600.0
+_STRAGGLER_SECONDS = 1.0
+_MAX_SUITE_WARNINGS = 16
+
+_log = logging.getLogger(__name__)
+
+
+class DialogTable:
+    """At most `capacity` calls. A new one displaces one without streams, and an unanswered one first."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self.by_call_id: dict[str, Dialog] = {}
+        # The calls without streams, oldest first: those that are not up, and those that are.
+        self._evictable: tuple[OrderedDict[str, Dialog], ...] = OrderedDict(), OrderedDict()
+        self._by_endpoint: dict[Endpoint, dict[str, Dialog]] = {}
+        self._unknown_suites: set[str] = set()
+
+    def receive(
+        self, time: float, src: Endpoint, dst: Endpoint, message: Request | Response
+    ) -> Dialog | None:
+        """Follow one message. Returns its call if the media of that may have changed."""
+        headers = message.headers
+        number, method = cseq(headers.get("CSeq") or "")
+        call_id = (headers.get("Call-ID") or "").strip()[:MAX_TEXT_CHARACTERS]
+        if method not in _METHODS or not call_id:
+            return None
+        sections = media_sections(message) if isinstance(message, Request) or message.code < 300 else []
+        sender, recipient = party(headers.get("From") or ""), party(headers.get("To") or "")
+        is_request, dialog = isinstance(message, Request), self.by_call_id.get(call_id)
+        if not dialog and method == "INVITE" and (is_request or sections):
+            dialog = self._open(
+                Dialog(call_id, time, sender.text or None, recipient.text or None, sender.tag)
+            )
+            if dialog and is_request and recipient.tag:  # Joined at a re-INVITE.
+                dialog.was_two_way = True
+            elif dialog and is_request:
+                dialog.origin = src.host
+        if not dialog:
+            return None
+        requester = CALLEE if recipient.tag and recipient.tag == dialog.caller_tag != sender.tag else CALLER
+        author = requester if is_request else 1 - requester
+        caller, callee = (sender, recipient) if requester == CALLER else (recipient, sender)
+        fork = callee.tag if caller.tag == dialog.caller_tag else ""
+        transaction = Transaction(requester, method, number, fork)
+        dialog.active_at, was_on_hold = time, dialog.on_hold
+        if len(dialog.hops) < _MAX_HOPS:
+            dialog.hops.add(frozenset((src.host, dst.host)))
+        agent = headers.get("User-Agent") or headers.get("Server")
+        if agent and (sections or is_request) and not dialog.user_agents[author]:
+            dialog.user_agents[author] = agent[:MAX_TEXT_CHARACTERS]
+        is_answer = isinstance(message, Response) and method == "INVITE" and message.code >= 200
+        if sections and (not dialog.is_losing_fork(fork) or (is_answer and fork not in dialog.hung_up_forks)):
+            dialog.remember_direction(transaction, author)
+            self._describe(dialog, author, src, sections, time)
+        if isinstance(message, Request):
+            dialog.follow_request(transaction, bool(recipient.tag), time)
+        else:
+            dialog.follow_response(transaction, message.code, dst.host, time)
+        dialog.was_two_way |= dialog.is_up and set(dialog.directions) - {None} == {"sendrecv"}
+        self._rank(dialog)
+        return dialog if sections or dialog.on_hold != was_on_hold else None
+
+    def take(self, notice: ExpectedMedia | CallEnded) -> Dialog | None:
+        """Take a tap's own word for a call, and return that call."""
+        if isinstance(notice, ExpectedMedia):
+            return self._expect(notice)
+        if dialog := self.by_call_id.get(notice.call_id):
+            dialog.end(notice.reason, notice.time)
+            self._rank(dialog)
+        return dialog
+
+    def bind(self, src: Endpoint, dst: Endpoint, time: float) -> CallBinding | None:
+        """The call of a stream that is running at `time`: the latest that names both ends, or else one."""
+        to_dst, from_src = self._by_endpoint.get(dst, {}), self._by_endpoint.get(src, {})
+        candidates = [
+            dialog
+            for calls in (to_dst, from_src)
+            for dialog in islice(reversed(calls.values()), _MAX_CANDIDATES)
+            if dialog.ended_at is None or time < dialog.ended_at + _STRAGGLER_SECONDS
+        ]
+        if not candidates:
+            return None
+
+        def likelihood(dialog: Dialog) -> tuple[int, bool, bool, float]:
+            ends = sum(2 - dialog.media[at].is_alias for at in (src, dst) if at in dialog.media)
+            is_running = dialog.started_at <= time < (dialog.ended_at or time + 1)
+            return ends, is_running, dst in dialog.media, dialog.started_at
+
+        return max(candidates, key=likelihood).bind(src, dst)
+
+    def count_stream(self, dialog: Dialog, change: int) -> None:
+        dialog.stream_count += change
+        self._rank(dialog)
+
+    def expire(self, now: float) -> None:
+        for dialog in [dialog for dialog in self.by_call_id.values() if not dialog.stream_count]:
+            limit = (
+                _ENDED_SECONDS if dialog.ended_at else _ANSWERED_SECONDS if dialog.is_up else _RINGING_SECONDS
+            )
+            if abs(now - dialog.active_at) > limit:
+                self._forget(dialog)
+
+    def shift_times(self, seconds: float) -> None:
+        """Follow a step of the clock, so that calls in progress do not seem to be long over."""
+        for dialog in self.by_call_id.values():
+            dialog.shift_times(seconds)
+
+    def _expect(self, expected: ExpectedMedia) -> Dialog | None:
+        if dialog := self.by_call_id.get(expected.call_id) or self._open(
+            Dialog(expected.call_id, expected.time)
+        ):
+            dialog.caller, dialog.callee = expected.caller, expected.callee
+            dialog.user_agents[CALLER] = expected.user_agent
+            dialog.answered_at, dialog.was_two_way = dialog.answered_at or expected.time, True
+            dialog.active_at = dialog.negotiated_at = expected.time
+            dialog.directions[CALLEE] = "inactive" if expected.on_hold else "sendrecv"
+            dialog.add_keys(expected.srtp_keys)
+            media = Media(CALLEE, expected.formats, is_audio=True, is_secure=bool(expected.srtp_keys))
+            self._announce(dialog, expected.dst, media)
+            self._rank(dialog)
+        return dialog
+
+    def _open(self, dialog: Dialog) -> Dialog | None:
+        if len(self.by_call_id) >= self._capacity:
+            if not (evictable := self._evictable[0] or self._evictable[1]):
+                return None
+            self._forget(next(iter(evictable.values())))
+        self.by_call_id[dialog.id] = dialog
+        return dialog
+
+    def _rank(self, dialog: Dialog) -> None:
+        for calls in self._evictable:
+            calls.pop(dialog.id, None)
+        if not dialog.stream_count:
+            self._evictable[dialog.is_up][dialog.id] = dialog
+
+    def _forget(self, dialog: Dialog) -> None:
+        del self.by_call_id[dialog.id], self._evictable[dialog.is_up][dialog.id]
+        for endpoint in list(dialog.media):
+            self._withdraw(dialog, endpoint)
+
+    def _describe(
+        self, dialog: Dialog, side: int, origin: Endpoint, sections: list[MediaSection], time: float
+    ) -> None:
+        before = dialog.directions[side], dialog.audio_endpoints(side)[-1:]
+        dialog.directions[side] = NO_AUDIO
+        for section in reversed(sections):
+            if not section.port or "RTP" not in section.protocol:
+                continue
+            is_audio = section.kind == "audio"
+            if is_audio:
+                dialog.directions[side] = "inactive" if section.host in _UNSPECIFIED else section.direction
+            dialog.add_keys(section.all_keys)
+            if section.unknown_suite and not section.all_keys:
+                self._warn_of_suite(section.unknown_suite)
+            alias = Endpoint(*origin.host, section.port)
+            try:
+                stated = Endpoint.of(section.host, section.port)
+            except ValueError:  # A host name, which only the alias can stand for.
+                stated = None
+            if alias != stated and (alias not in dialog.media or dialog.media[alias].is_alias):
+                self._announce(dialog, alias, Media(side, section.formats, is_audio, section.is_secure, True))
+            if stated:
+                self._announce(dialog, stated, Media(side, section.formats, is_audio, section.is_secure))
+        if before != (dialog.directions[side], dialog.audio_endpoints(side)[-1:]):
+            dialog.negotiated_at = time
+
+    def _warn_of_suite(self, suite: str) -> None:
+        if suite not in self._unknown_suites and len(self._unknown_suites) < _MAX_SUITE_WARNINGS:
+            self._unknown_suites.add(suite)
+            _log.warning("the SRTP suite %s is not supported, so streams that use it stay encrypted", suite)
+
+    def _announce(self, dialog: Dialog, endpoint: Endpoint, media: Media) -> None:
+        if endpoint in dialog.media:
+            self._withdraw(dialog, endpoint)
+        elif len(dialog.media) >= MAX_ENDPOINTS:
+            self._withdraw(dialog, next(iter(dialog.media)))
+        dialog.media[endpoint] = media
+        self._by_endpoint.setdefault(endpoint, {})[dialog.id] = dialog
+
+    def _withdraw(self, dialog: Dialog, endpoint: Endpoint) -> None:
+        del dialog.media[endpoint], self._by_endpoint[endpoint][dialog.id]
+        if not self._by_endpoint[endpoint]:
+            del self._by_endpoint[endpoint]
