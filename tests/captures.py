@@ -185,12 +185,13 @@ def frame(datagram):
     return datagram.time, ethernet(packet, 0x0800 if datagram.src.address.version == 4 else 0x86DD)
 
 
-def pcap(frames, link_type=1, order="<", nanoseconds=False, snap=65535):
+def pcap(frames, link_type=1, order="<", nanoseconds=False, snap=65535, modified=False):
     magic, unit = (0xA1B23C4D, 10**9) if nanoseconds else (0xA1B2C3D4, 10**6)
+    magic, more = (0xA1B2CD34, bytes(8)) if modified else (magic, b"")
     parts = [struct.pack(order + "IHH8xII", magic, 2, 4, snap, link_type)]
     for time, data in frames:
         stamp = divmod(round(time * 10**6) * (unit // 10**6), unit)
-        parts.append(struct.pack(order + "4I", *stamp, len(data[:snap]), len(data)) + data[:snap])
+        parts.append(struct.pack(order + "4I", *stamp, len(data[:snap]), len(data)) + more + data[:snap])
     return b"".join(parts)
 
 

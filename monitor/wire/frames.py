@@ -5,7 +5,7 @@ import numpy as np
 from monitor.jit import kernel
 from monitor.wire.batch import IPV4_MAPPED, PACKET, TCP, UDP, Bytes, PacketBatch, Records, Row
 from monitor.wire.fragments import FRAGMENT, Reassembler
-from monitor.wire.octets import be16, be32, be64, u8
+from monitor.wire.octets import be16, be32, be64, u8, u16
 
 FRAME = np.dtype([("time", "f8"), ("offset", "i8"), ("length", "i4"), ("link_type", "i4")], align=True)
 
@@ -15,9 +15,14 @@ _ETHERNET, _IPV4, _IPV6, _PPPOE, _MPLS = 0x6558, 0x0800, 0x86DD, 0x8864, 0x8847
 _VLANS = (0x8100, 0x88A8, 0x9100)
 _ERSPAN_2, _ERSPAN_3 = 0x88BE, 0x22EB
 _ANY_IP, _PPP, _COOKED, _COOKED_2, _LOOPBACK, _IP = 0x10001, 0x10002, 0x10003, 0x10004, 0x10005, 0x20000
+_NFLOG = 0x10006
 _GRE, _IP_IN_IP, _IPV6_IN_IP, _IPV6_FRAGMENT = _IP + 47, _IP + 4, _IP + 41, _IP + 44
 _IPV6_OPTIONS = (_IP + 0, _IP + 43, _IP + 60)
 _VXLAN_PORTS = (4789, 8472)  # IANA's, and Linux's default.
+_GTP_U_PORT, _GENEVE_PORT, _TZSP_PORT = 2152, 6081, 37008
+_GTP_USER_DATA = 0xFF
+_TZSP_PADDING, _TZSP_END = 0, 1
+_NFLOG_PAYLOAD = 9
 _MAX_LAYERS = 24
 _MAX_NESTED_FRAGMENTS = 3
 
@@ -30,6 +35,7 @@ LINK_TYPES = {
     **dict.fromkeys((9, 50), _PPP),
     51: _PPPOE,
     113: _COOKED,
+    239: _NFLOG,
     276: _COOKED_2,
 }
 _FIRST_LAYERS = np.array([LINK_TYPES.get(number, _IGNORED) for number in range(max(LINK_TYPES) + 1)])
@@ -113,6 +119,8 @@ def _below_ip(data: Bytes, at: int, end: int, layer: int) -> tuple[int, int]:
         return be16(data, at), at + 20
     if layer == _LOOPBACK:
         return _ANY_IP, at + 4
+    if layer == _NFLOG:
+        return _nflog(data, at, end)
     if layer == _ANY_IP:
         version = u8(data, at) >> 4
         return (_IPV4 if version == 4 else _IPV6 if version == 6 else _IGNORED), at
@@ -128,6 +136,18 @@ def _below_ip(data: Bytes, at: int, end: int, layer: int) -> tuple[int, int]:
     if layer == _ERSPAN_3:
         carries_ip = u8(data, at + 10) >> 2 & 0x1F == 2
         return (_ANY_IP if carries_ip else _ETHERNET), at + 12 + 8 * (u8(data, at + 11) & 1)
+    return _IGNORED, at
+
+
+@kernel
+def _nflog(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Find the packet among netfilter's attributes: a length and a type each, in the writer's byte order."""
+    at += 4
+    while at + 4 <= end:
+        big_endian = u8(data, at + 2) & 0x3F == 0  # The type is small, and may have two flags on top.
+        if u16(data, at + 2, big_endian) == _NFLOG_PAYLOAD:
+            return _ANY_IP, at + 4
+        at += max((u16(data, at, big_endian) + 3) // 4 * 4, 4)
     return _IGNORED, at
 
 
@@ -201,13 +221,48 @@ def _fragment(at: int, end: int, packet: Row, fragment: Row) -> int:
 def _udp(data: Bytes, at: int, end: int, packet: Row) -> tuple[int, int]:
     if end - at < 8 or not 8 <= be16(data, at + 4) <= end - at + packet["cut"]:
         return _MALFORMED, at
-    if be16(data, at + 2) in _VXLAN_PORTS and end - at >= 16 and u8(data, at + 8) & 0x48 == 0x08:
-        return _ETHERNET, at + 16
+    inner, inner_at = _udp_tunnel(data, at + 8, end, be16(data, at + 2))
+    if inner != _DONE:
+        return inner, inner_at
     stated_end = at + be16(data, at + 4)
     packet["cut"], packet["tcp_sequence"], packet["protocol"] = max(stated_end - end, 0), 0, UDP
     packet["src_port"], packet["dst_port"] = be16(data, at), be16(data, at + 2)
     packet["offset"], packet["length"] = at + 8, min(end, stated_end) - at - 8
     return _DONE, at
+
+
+@kernel
+def _udp_tunnel(data: Bytes, at: int, end: int, port: int) -> tuple[int, int]:
+    """What a datagram to this port carries, or `_DONE`. RTP may use the same ports, but begins otherwise."""
+    if end - at < 8:
+        return _DONE, at
+    first = u8(data, at)
+    if port in _VXLAN_PORTS and first & 0x48 == 0x08:
+        return _ETHERNET, at + 8
+    if port == _GENEVE_PORT and first >> 6 == 0 and be16(data, at + 2) in (_ETHERNET, _IPV4, _IPV6):
+        return be16(data, at + 2), at + 8 + 4 * first  # RFC 8926: the first byte counts the options.
+    if port == _GTP_U_PORT and first >> 4 == 3 and u8(data, at + 1) == _GTP_USER_DATA:
+        return _ANY_IP, _after_gtp_header(data, at, end)
+    if port == _TZSP_PORT and be32(data, at) in (0x01000001, 0x01010001):  # Ethernet, received or sent.
+        return _ETHERNET, _after_tzsp_tags(data, at + 4, end)
+    return _DONE, at
+
+
+@kernel
+def _after_gtp_header(data: Bytes, at: int, end: int) -> int:
+    """3GPP TS 29.281, 5: any of three flags adds four bytes, and each extension ends with the next's type."""
+    has_options, has_extensions = u8(data, at) & 7 != 0, u8(data, at) & 4 != 0
+    at += 12 if has_options else 8
+    while has_extensions and at < end and u8(data, at - 1):
+        at += 4 * max(u8(data, at), 1)
+    return at
+
+
+@kernel
+def _after_tzsp_tags(data: Bytes, at: int, end: int) -> int:
+    while at + 1 < end and u8(data, at) != _TZSP_END:
+        at += 1 if u8(data, at) == _TZSP_PADDING else 2 + u8(data, at + 1)
+    return at + 1
 
 
 @kernel

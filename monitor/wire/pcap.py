@@ -13,12 +13,17 @@ MAX_RECORD_BYTES = 1 << 24
 MAX_INTERFACES = 4096
 _LATEST_TIME = 2.0**32  # The year 2106, where pcap's seconds end.
 
-# Each magic number's byte order (is it big-endian?), and the unit of a timestamp's fraction.
+# Each magic number's unit of a timestamp's fraction, and the size of a record's header.
+_PCAP_KINDS = {
+    0xA1B2C3D4: (1e-6, 16),
+    0xA1B23C4D: (1e-9, 16),
+    0xA1B2CD34: (1e-6, 24),  # "Modified" pcap, as a FRITZ!Box writes it.
+}
+# The same by the file's first bytes, after whether it is big-endian.
 _PCAP_MAGIC = {
-    b"\xd4\xc3\xb2\xa1": (False, 1e-6),
-    b"\xa1\xb2\xc3\xd4": (True, 1e-6),
-    b"\x4d\x3c\xb2\xa1": (False, 1e-9),
-    b"\xa1\xb2\x3c\x4d": (True, 1e-9),
+    magic.to_bytes(4, "big" if big_endian else "little"): (big_endian, *kind)
+    for magic, kind in _PCAP_KINDS.items()
+    for big_endian in (False, True)
 }
 _PCAP_HEADER_BYTES = 24
 _SECTION, _INTERFACE, _OBSOLETE_PACKET, _ENHANCED_PACKET = 0x0A0D0D0A, 1, 2, 6
@@ -33,7 +38,7 @@ _NEEDS_MORE, _DESCRIPTION, _DAMAGED = range(3)
 
 class Pcap:
     def __init__(self, header: bytes) -> None:
-        self._big_endian, self._tick_seconds = _PCAP_MAGIC[header[:4]]
+        self._big_endian, self._tick_seconds, self._header_bytes = _PCAP_MAGIC[header[:4]]
         self._link_type = int.from_bytes(header[20:24], "big" if self._big_endian else "little") & 0xFFFF
         self._start = _PCAP_HEADER_BYTES
         self.link_types = {self._link_type}
@@ -43,7 +48,13 @@ class Pcap:
         """The whole frames at the start of `data`, and the number of bytes that they take."""
         frames = np.empty(len(data) // _SMALLEST_RECORD_BYTES, FRAME)
         count, used, reason = _read_records(
-            data, self._start, self._big_endian, self._tick_seconds, self._link_type, frames
+            data,
+            self._start,
+            self._big_endian,
+            self._tick_seconds,
+            self._header_bytes,
+            self._link_type,
+            frames,
         )
         self._start, self.damaged = 0, reason == _DAMAGED
         return frames[:count], used
@@ -111,20 +122,26 @@ def reader_for(beginning: bytes) -> Pcap | PcapNg | None:
 
 @kernel
 def _read_records(
-    data: Bytes, at: int, big_endian: bool, tick_seconds: float, link_type: int, frames: Records
+    data: Bytes,
+    at: int,
+    big_endian: bool,
+    tick_seconds: float,
+    header_bytes: int,
+    link_type: int,
+    frames: Records,
 ) -> tuple[int, int, int]:
     count = 0
-    while at + 16 <= len(data):
+    while at + header_bytes <= len(data):
         length = u32(data, at + 8, big_endian)
         if length > MAX_RECORD_BYTES:
             return count, at, _DAMAGED
-        if at + 16 + length > len(data):
+        if at + header_bytes + length > len(data):
             break
         frame = frames[count]
         frame["time"] = u32(data, at, big_endian) + u32(data, at + 4, big_endian) * tick_seconds
-        frame["offset"], frame["length"], frame["link_type"] = at + 16, length, link_type
+        frame["offset"], frame["length"], frame["link_type"] = at + header_bytes, length, link_type
         count += 1
-        at += 16 + length
+        at += header_bytes + length
     return count, at, _NEEDS_MORE
 
 

@@ -39,6 +39,7 @@ from tests.captures import (
     udp,
     voice,
 )
+from tests.engine.test_formats import with_redundancy
 from tests.engine.test_srtp import key_for, offer, sealed
 from tests.wire.test_frames import WRAPPED, ipv4_pieces
 
@@ -67,7 +68,8 @@ WORDS = [
 def made_traffic(chance):
     """Calls that reach every parser. Opus is announced as any codec, to which it is as good as noise."""
     call, secure, carol = Dialog(), Dialog("secure", ALICE._replace(port=4000)), ALICE._replace(port=4000)
-    described = sdp(BOB, f"rtpmap:96 {chance.choice(CODECS)}", f"fmtp:96 octet-align={chance.randrange(2)}")
+    dynamic = f"rtpmap:96 {chance.choice(CODECS)}", f"fmtp:96 octet-align={chance.randrange(2)}"
+    described = sdp(BOB, *dynamic, "rtpmap:63 red/8000", "fmtp:63 0/0/0")
     key, text = key_for()
     turn = b"\0\x17\0\xb0\x21\x12\xa4\x42" + bytes(12) + b"\0\x13\0\xac"
     extended = struct.pack("!BBHIBxHI28x", 0x80, 207, 10, 2, 7, 8, 1)
@@ -81,6 +83,7 @@ def made_traffic(chance):
         secure.invite(offer=offer(carol, key, text)) + sealed(voice(5, carol), key),
         voice(3) + voice(2, start=3, codec="G722", payload_type=9),
         voice(5, codec="opus", payload_type=96, ssrc=3),
+        with_redundancy(voice(4, ssrc=4), (2, 1))[::2],
         [datagram._replace(payload=turn + datagram.payload) for datagram in voice(1, BOB, ALICE)],
         [receiver_report(n / 10, n, 1000 + 4 * n) for n in range(50)],
         [Datagram(EPOCH + n / 10, BOB, ALICE, extended) for n in range(20)],

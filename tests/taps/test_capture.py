@@ -14,6 +14,8 @@ FRAMES = [frame(datagram) for datagram in voice(4)]
 FORMATS = {
     "pcap": pcap(FRAMES),
     "big-endian pcap in nanoseconds": pcap(FRAMES, order=">", nanoseconds=True),
+    "modified pcap": pcap(FRAMES, modified=True),
+    "big-endian modified pcap": pcap(FRAMES, order=">", modified=True),
     "pcapng": pcapng(FRAMES),
     "pcapng in two sections": pcapng(FRAMES[:90], ">") + pcapng(FRAMES[90:]),
     "gzip": gzip.compress(pcapng(FRAMES)),

@@ -16,6 +16,15 @@ def tunnel(payload, protocol):
     return ethernet(ip(payload, "203.0.113.1", "203.0.113.2", protocol))
 
 
+def udp_tunnel(port, payload):
+    return tunnel(udp(SENT._replace(dst=BOB._replace(port=port), payload=payload)), 17)
+
+
+def nflog(order):
+    prefix = struct.pack(order + "HH", 9, 10) + b"voip" + bytes(4)
+    return b"\2\0\0\5" + prefix + struct.pack(order + "HH", 4 + len(PACKET), 9) + PACKET
+
+
 WRAPPED = {
     "ethernet": (1, ethernet(PACKET)),
     "ethernet with a trailer": (1, ethernet(PACKET) + bytes(4)),
@@ -34,12 +43,22 @@ WRAPPED = {
         1,
         tunnel(b"\0\0\x22\xeb\x20" + bytes(10) + b"\1" + bytes(8) + ethernet(PACKET), 47),
     ),
-    "vxlan": (
+    "vxlan": (1, udp_tunnel(4789, b"\x08" + bytes(7) + ethernet(PACKET))),
+    "geneve": (1, udp_tunnel(6081, b"\0\0\x65\x58" + bytes(4) + ethernet(PACKET))),
+    "geneve of ip, with options": (1, udp_tunnel(6081, b"\2\0\x08\0" + bytes(12) + PACKET)),
+    "gtp-u": (1, udp_tunnel(2152, b"\x30\xff\0\xc8" + bytes(4) + PACKET)),
+    "gtp-u with a sequence number": (
         1,
-        tunnel(
-            udp(SENT._replace(dst=BOB._replace(port=4789), payload=b"\x08" + bytes(7) + ethernet(PACKET))), 17
-        ),
+        udp_tunnel(2152, b"\x32\xff\0\xcc" + bytes(4) + b"\0\7\0\x85" + PACKET),
     ),
+    "gtp-u with extensions": (
+        1,
+        udp_tunnel(2152, b"\x34\xff\0\xd4" + bytes(7) + b"\x85\1\x10\1\x40\1\x08\x68\0" + PACKET),
+    ),
+    "tzsp": (1, udp_tunnel(37008, b"\1\0\0\1\1" + ethernet(PACKET))),
+    "tzsp with tags": (1, udp_tunnel(37008, b"\1\0\0\1\0\x29\2\1\1\1" + ethernet(PACKET))),
+    "nflog": (239, nflog("<")),
+    "big-endian nflog": (239, nflog(">")),
     "bsd loopback": (0, b"\2\0\0\0" + PACKET),
     "raw": (101, PACKET),
     "ppp": (9, b"\xff\3\0\x21" + PACKET),
@@ -65,6 +84,12 @@ def found(*arguments):
 def test_unwraps_without_options(name):
     link_type, frame = WRAPPED[name]
     assert found([frame], link_type) == [SENT]
+
+
+@pytest.mark.parametrize("port", [2152, 4789, 6081, 37008])
+def test_rtp_may_use_a_tunnels_port(port):
+    sent = SENT._replace(dst=BOB._replace(port=port))
+    assert found([ethernet(ip(udp(sent)))]) == [sent]
 
 
 def test_ipv6_with_an_extension_header():
