@@ -15,6 +15,7 @@ from monitor.jit import kernel
 from monitor.results import Stream
 from monitor.settings import Settings
 from monitor.taps.capture import Contents, read_capture
+from monitor.taps.clocks import on_one_clock
 from monitor.wire.batch import PacketBatch, Records
 
 FILE_TIMEOUT_SECONDS = 60.0
@@ -55,7 +56,8 @@ def analyze(
     first = next(batches)  # A bad file is refused before the references are loaded.
     engine = Engine(settings, on_audio=on_audio, publishes=False)
     tick_seconds = _TICK_SECONDS if settings.audio else _TICK_SECONDS_WITHOUT_AUDIO
-    for stream in _without_capture_faults(replay(engine, chain([first], batches), tick_seconds), engine):
+    streams = replay(engine, on_one_clock(chain([first], batches)), tick_seconds)
+    for stream in _without_capture_faults(streams, engine):
         has_rtp |= stream.packets > 0
         yield stream
     if not has_rtp:
