@@ -1,5 +1,6 @@
 """Finds and follows the key and the rollover counter of one SRTP stream."""
 
+import logging
 from collections.abc import Iterator, Sequence
 
 from monitor.wire.srtp import SrtpKey
@@ -10,6 +11,8 @@ _FAILURES_TO_LOSE_KEY = 10
 _SEARCHED_ROLLOVERS = 48
 """A stream of 50 packets a second wraps this often in 17 hours."""
 _HALF_SEQUENCE = 1 << 15
+
+_log = logging.getLogger(__name__)
 
 
 class Decryptor:
@@ -23,6 +26,7 @@ class Decryptor:
         self._index = 0
         """The rollover counter and sequence number of the latest packet that was decrypted."""
         self._packets = self._failures = 0
+        self._has_warned = False
         self.has_key = False
         """Whether packets are being decrypted. It turns false again if the sender takes an unknown key."""
 
@@ -73,6 +77,12 @@ class Decryptor:
                     return plain
         self._failures += 1
         self.has_key &= self._failures < _FAILURES_TO_LOSE_KEY
+        if self._current and self._failures == _SAMPLING_PACKETS and not self._has_warned:
+            self._has_warned = True
+            ssrc = packet[8:12].hex().upper()
+            _log.warning(
+                "stream 0x%s took an SRTP key that the capture missed, and is encrypted from there on", ssrc
+            )
         return b""
 
     def _candidates(self, for_rtcp: bool) -> Iterator[PacketCipher]:

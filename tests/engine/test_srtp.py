@@ -122,7 +122,7 @@ def test_a_stream_that_wrapped_before_the_capture_began():
     assert stream.mos_min > 4
 
 
-def test_a_stream_is_encrypted_from_a_missed_key_until_that_is_repeated():
+def test_a_stream_is_encrypted_from_a_missed_key_until_that_is_repeated(caplog):
     call, old, new, theirs = Dialog(), key_for(), key_for(first=1), key_for(first=2)
     ours = sealed(voice(6), old[0]) + sealed(voice(22, start=6), new[0])
     signalling = secure_call(call, -0.1, old, theirs) + secure_call(call, 20, new, theirs) + call.bye(28)
@@ -133,3 +133,5 @@ def test_a_stream_is_encrypted_from_a_missed_key_until_that_is_repeated():
     assert watch.until(27).streams_by_state() == {"scored": 2}
     watch.until(30)
     assert [(stream.mos_min > 4, stream.audio_fault) for stream in watch.finished] == [(True, None)] * 2
+    (warning,) = caplog.messages
+    assert "0x00000001 took an SRTP key that the capture missed" in warning
