@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -15,6 +14,7 @@ from monitor.readers import (
     as_switch,
     as_text,
     naming,
+    parse_toml,
     read_table,
     read_toml,
     several,
@@ -93,7 +93,7 @@ def _payloads(value: Any) -> dict[int, str]:
 
 def _groups(value: Any) -> tuple[Group, ...]:
     if isinstance(value, str):  # A variable holds the table inline.
-        value = tomllib.loads(f"groups = {value}")["groups"]
+        value = parse_toml(f"groups = {value}")["groups"]
     if not isinstance(value, dict):
         raise ValueError("must be tables, as in [groups.NAME] with networks, ports or both")
     return tuple(_group(name, members) for name, members in value.items())

@@ -12,7 +12,16 @@ from typing import Any
 
 from monitor.errors import InputError
 
-MAX_FILE_BYTES = 1 << 20
+_MAX_TOML_MEGABYTES = 1
+_MAX_TOML_DEPTH = 16
+# Strings and comments, in which dots and brackets mean nothing, and then the marks that do. A string that is
+# left open matches too, so that no text is searched twice.
+_TOML_TOKEN = re.compile(
+    r'''"""(?:[^"\\]|\\.|"(?!""))*+"{0,5}|"(?:[^"\\\n]|\\.)*+"?|'''
+    r"""'''(?:[^']|'(?!''))*+'{0,5}|'[^'\n]*+'?|"""
+    r"#[^\n]*|(?P<mark>[][{}.,=\n])",
+    re.DOTALL,
+)
 
 Reader = Callable[[Any], Any]
 """Checks and converts a TOML value, or the text of a variable or flag. Raises `ValueError` if it cannot."""
@@ -40,19 +49,37 @@ def read_limited(file: Path, max_megabytes: int) -> bytes:
 
 def read_toml(file: Path, version: int) -> dict[str, Any]:
     """The file's content, less its optional `version` key, which must match. Call it within `naming`."""
-    content = read_limited(file, MAX_FILE_BYTES >> 20)
     try:
-        document = tomllib.loads(content.decode("utf-8-sig"))
+        document = parse_toml(read_limited(file, _MAX_TOML_MEGABYTES).decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise ValueError("is not UTF-8 text, which TOML requires") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{error}{_pasted_marks(content.decode())}") from None
-    except RecursionError:
-        raise ValueError("is nested too deeply") from None
     for key in [key for key in document if key.lower() == "version"]:
         if str(found := document.pop(key)) != str(version):
             raise ValueError(f"version: this callscope reads version {version}, not {found!r}")
     return document
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises `ValueError` for text that is not TOML, or is nested too deeply."""
+    _check_depth(text)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{error}{_pasted_marks(text)}") from None
+
+
+def _check_depth(text: str) -> None:
+    """tomllib recurses into brackets, and its memory grows with the square of a dotted key's length."""
+    brackets = dots = 0
+    for token in _TOML_TOKEN.finditer(text):
+        if mark := token["mark"]:
+            dots = dots + 1 if mark == "." else 0
+            brackets = max(brackets + (mark in "[{") - (mark in "]}"), 0)
+            if brackets + dots > _MAX_TOML_DEPTH:
+                line = text.count("\n", 0, token.start()) + 1
+                raise ValueError(
+                    f"is nested too deeply at line {line}: the limit is {_MAX_TOML_DEPTH} levels"
+                )
 
 
 def _pasted_marks(text: str) -> str:

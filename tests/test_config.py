@@ -1,3 +1,4 @@
+import json
 import re
 from dataclasses import fields
 from ipaddress import ip_network
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 
 from monitor.config import READERS, load_settings
 from monitor.errors import InputError
+from monitor.readers import parse_toml
 from monitor.settings import Address, Group, Settings
+from monitor.soak.plan import make_plan
 from tests.harness import ROOT
 
 MANUAL = ROOT / "docs/configuration.md"
@@ -83,6 +86,42 @@ def test_paths_in_a_file_are_relative_to_it(load, tmp_path):
 def test_a_mistake_is_named(load, text, complaint):
     with pytest.raises(InputError, match=re.escape(complaint)):
         load(text)
+
+
+DEEP = {
+    "dotted key": "a." * 20_000 + "a = 1",
+    "quoted parts": '"#" . ' * 20_000 + "a = 1",
+    "table": "[" + "a." * 20_000 + "a]",
+    "inline key": "udp = {" + "a." * 20_000 + "a = 1}",
+    "inline tables": "udp = " + "{a.a.a.a.a = " * 300 + "1" + "}" * 300,
+    "after a long string": 'token = """\\""" \'\'\' """"\n' + "a." * 20_000 + "a = 1",
+}
+
+
+@pytest.mark.parametrize("kind", DEEP)
+def test_deep_nesting_is_refused_in_a_configuration_and_a_scenario(load, tmp_path, kind):
+    with pytest.raises(InputError, match=r"nested too deeply at line [12]"):
+        load(DEEP[kind])
+    with pytest.raises(InputError, match="nested too deeply"):
+        make_plan({}, tmp_path / "callscope.toml")
+
+
+@pytest.mark.parametrize("value", ["[" * 5000, "{a = " * 5000, "{" + "a." * 20_000 + "a = 1}"], ids=len)
+def test_deep_nesting_is_refused_in_a_variable(monkeypatch, value):
+    monkeypatch.setenv("CALLSCOPE_GROUPS", value)
+    with pytest.raises(InputError, match="CALLSCOPE_GROUPS: is nested too deeply"):
+        load_settings()
+
+
+@given(st.text("[]{}.#'\"\\\na"))
+def test_marks_in_strings_and_comments_are_not_nesting(text):
+    text *= 20
+    literal, one_line = text.replace("'", ""), text.replace("\n", "")
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    document = f"a = {json.dumps(text)} # {one_line}\nb = '''x{literal}'''\n" + f'c = """x{escaped}"""\n'
+    assert parse_toml(document) == {"a": text, "b": f"x{literal}", "c": f"x{text}"}
+    with pytest.raises(ValueError, match="nested too deeply"):
+        parse_toml(document + "a." * 17 + "a = 1")
 
 
 def test_an_interface_that_is_named_twice_is_captured_once():

@@ -5,6 +5,7 @@ import os
 import threading
 from importlib.metadata import version
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -14,6 +15,7 @@ from monitor.audio.files import resample, write_audio
 from monitor.audio.prompt import builtin_prompt
 from monitor.lab.scoring import Files, choose_judges
 from monitor.synth import damage
+from monitor.synth.encode import encode
 from monitor.synth.offline import transmit
 
 RATE = 16000
@@ -152,6 +154,31 @@ def test_the_command_names_the_channel_and_takes_one(callscope, tmp_path):
     (visqol,) = choose_judges(["visqol"], None, None, False)
     assert visqol.score(Files(tmp_path / "callee.wav", tmp_path / "call.wav")).channel == 2
     assert "has no channel 3" in callscope("score", "call.wav", "--channel", 3, cwd=tmp_path).stderr
+
+
+def test_a_batch_scores_every_kind_of_file_and_survives_a_text_file(callscope, tmp_path):
+    speech = PROMPT[: 6 * RATE]
+    write_audio(tmp_path / "a.wav", speech, RATE)
+    for name in ("a.flac", "a.ogg", "a.mp3", "a.sln16"):
+        write_audio(tmp_path / name, speech, RATE)
+    write_audio(tmp_path / "a.PCMU", resample(speech, RATE, 8000), 8000)
+    (tmp_path / "a.g722").write_bytes(encode(speech, RATE, "G722").payloads.tobytes())
+    unfinished = bytearray((tmp_path / "a.wav").read_bytes())
+    unfinished[4:8] = unfinished[40:44] = bytes(4)
+    (tmp_path / "unfinished.wav").write_bytes(unfinished)
+    for name, codec, form in (("a.m4a", "aac", "fltp"), ("a.webm", "libopus", "flt")):
+        with av.open(tmp_path / name, "w") as container:
+            stream = container.add_stream(codec, 48000, layout="mono")
+            frame = av.AudioFrame.from_ndarray(resample(speech, RATE, 48000)[np.newaxis], form, "mono")
+            frame.sample_rate, frame.pts = 48000, 0
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+    names = ["all.csv", *sorted(path.name for path in tmp_path.iterdir())]
+    (tmp_path / "all.csv").write_text("reference,degraded\n" + "".join(f"a.wav,{name}\n" for name in names))
+    text, *rows = map(
+        json.loads, callscope("score", "--batch", tmp_path / "all.csv", "--json").stdout.splitlines()
+    )
+    assert "not an audio file" in text["error"]
+    assert [row["degraded"] for row in rows if row["mos"] > 3.8] == names[1:]
 
 
 def test_version(callscope):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-_MAX_FEATURES = 1000
+_MAX_FEATURES, _MAX_VECTORS = 100, 50_000  # ViSQOL's own models have at most 32, and a few hundred.
+_LARGEST_NUMBER = 1e20
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ def parse_libsvm(text: str) -> SupportVectors:
         raise ValueError("it is not a regression with an rbf kernel")
     if header.get("total_sv") != str(len(rows)):
         raise ValueError(f"it has {len(rows)} support vectors, but total_sv is {header.get('total_sv')}")
+    if len(rows) > _MAX_VECTORS:
+        raise ValueError(f"it has more than {_MAX_VECTORS} support vectors")
     cells = [[cell.partition(":") for cell in row[1:]] for row in rows]
     sparse = [{int(index): float(value) for index, _, value in row} for row in cells]
     width = max((index for row in sparse for index in row), default=0)
@@ -43,6 +46,7 @@ def parse_libsvm(text: str) -> SupportVectors:
         gamma=float(header.get("gamma", "nan")),
         bias=-float(header.get("rho", "nan")),
     )
-    if not np.isfinite(model.predict(np.zeros(width))):
-        raise ValueError("gamma, rho or a coefficient is missing or not a number")
+    numbers = np.r_[model.vectors.ravel(), model.coefficients, model.gamma, model.bias]
+    if not (np.abs(numbers) <= _LARGEST_NUMBER).all() or model.gamma < 0:
+        raise ValueError("gamma, rho or a coefficient is missing or not a number in range")
     return model

@@ -11,6 +11,7 @@ from monitor.audio.prompt import builtin_prompt
 from monitor.errors import InputError
 from monitor.quality.cognition import INPUTS, RATINGS
 from monitor.quality.model import SHIPPED, load_model
+from monitor.quality.svr import parse_libsvm
 from monitor.synth.damage import add_noise
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -59,3 +60,17 @@ def test_the_most_extreme_model_that_loads_gives_ratings_in_range(tmp_path):
     result = monitor.score(speech, add_noise(speech, 16000, 0), 16000, model=model)
     assert all(1 <= getattr(result, name) <= 5 for name in RATINGS)
     assert result.model == "half a pair: ?"
+
+
+@pytest.mark.parametrize(
+    ("gamma", "rows", "message"),
+    [
+        ("-1e9", ["1 1:0"], "in range"),
+        ("1", ["1e308 1:1e200"], "in range"),
+        ("1", ["1"] * 50_001, "more than"),
+    ],
+)
+def test_an_extreme_libsvm_model_is_refused(gamma, rows, message):
+    header = f"svm_type nu_svr\nkernel_type rbf\ngamma {gamma}\nrho 0\ntotal_sv {len(rows)}\nSV\n"
+    with pytest.raises(ValueError, match=message):
+        parse_libsvm(header + "\n".join(rows))
