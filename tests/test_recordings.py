@@ -64,6 +64,14 @@ def test_the_channel_that_carries_the_reference_is_scored(channel, other, snr_db
     assert (result.channel, result.mos) == (channel, monitor.score(CALLER, heard, RATE).mos)
 
 
+@pytest.mark.parametrize("wait", [0 * CALLEE, CALLEE], ids=["silence", "talk"])
+def test_the_reference_may_start_after_minutes(wait):
+    late = np.r_[np.resize(wait, 148 * RATE), CALLER]  # It ends in a pause.
+    result = monitor.score(CALLER, stereo(np.resize(CALLEE, len(late)), late), RATE)
+    assert (result.channel, result.mos_min > 4.4) == (2, True)
+    assert (result.delay_seconds, result.coverage_ratio) == pytest.approx((148, 1), abs=0.01)
+
+
 def test_a_channel_that_soon_goes_dead_is_still_the_one_that_carries_the_reference():
     dying = np.pad(PROMPT[: 6 * RATE], (0, 14 * RATE))
     result = monitor.score(PROMPT[: 20 * RATE], stereo(PROMPT[-20 * RATE :], dying), RATE)

@@ -18,9 +18,10 @@ from monitor.quality.search import locate
 from monitor.quality.track import SPEECH_RANGE, Track
 from monitor.results import Scale, Score, Window
 
-# A recording's place in its reference, and its bandwidth, are looked for in this much of its start.
+# A recording's place in its reference, and its bandwidth, are first looked for in this much of its start.
 _HEAD_SECONDS = 60
 _SHORTEST_SECONDS = 0.25
+_CHANCE_CERTAINTY = 0.7  # Another talker can match this well. A match is sure from 1.
 # Audio is fullband if its power above this frequency is within 45 dB of its whole power.
 _ABOVE_WIDEBAND_HZ, _LEAST_FULLBAND_SHARE = 8500, 10 ** (-45 / 10)
 _SPECTRUM_SIZE = 512
@@ -50,8 +51,12 @@ class Comparer:
         *,
         start_seconds: int = 0,
         on_window: OnWindow | None = None,
+        again: Iterable[Floats] = (),
     ) -> Scored:
-        """`start_seconds` says how much of the recording came before these blocks."""
+        """`start_seconds` says how much of the recording came before these blocks.
+
+        `again` is the whole recording once more. It is read only if the reference is not in its first minute.
+        """
         blocks = iter(recording)
         head, rate = _head(blocks, self._rate), self._rate
         if len(head) < (shortest := _SHORTEST_SECONDS if self._reference else SHORTEST_ALONE_SECONDS) * rate:
@@ -65,7 +70,7 @@ class Comparer:
             scale=self._scale,
             model=self._model,
             started_at=start_seconds,
-            known=self._place(self._reference, head, start_seconds) if self._reference else None,
+            known=self._place(self._reference, head, start_seconds, again) if self._reference else None,
             on_window=on_window,
         )
         blocks = resample_blocks(chain([head], blocks), self._rate, rate)
@@ -75,14 +80,25 @@ class Comparer:
             scorer.summary(), windows, coverage(self._reference, windows) if self._reference else None
         )
 
-    def _place(self, whole: Track, head: Floats, start_seconds: int) -> Match:
+    def _place(self, whole: Track, head: Floats, start_seconds: int, again: Iterable[Floats]) -> Match:
         """Where the head lies in the reference, looked for from `start_seconds` on."""
         if not start_seconds:
-            return locate(self._library, head, self._rate)
+            found = locate(self._library, head, self._rate)
+            is_missing = found.certainty < _CHANCE_CERTAINTY and len(head) >= _HEAD_SECONDS * self._rate
+            return (self._place_later(iter(again)) if is_missing else None) or found
         start_ms = 1000 * start_seconds
         rest = replace(whole, frames=whole.frames[start_ms // FRAME_MS :], envelope=whole.envelope[start_ms:])
         found = locate(library_of(rest), head, self._rate)
         return found._replace(track=whole, lag=found.lag + start_ms)
+
+    def _place_later(self, blocks: Iterator[Floats]) -> Match | None:
+        """The first sure match after the head, as when a recording starts with a wait in a queue."""
+        passed = len(_head(blocks, self._rate))
+        while len(minute := _head(blocks, self._rate)):
+            if (found := locate(self._library, minute, self._rate)).certainty > 1:
+                return found._replace(lag=found.lag - 1000 * passed // self._rate)
+            passed += len(minute)
+        return None
 
 
 def parse_scale(text: str | None) -> Scale | None:
@@ -103,7 +119,7 @@ def reference_track(blocks: Iterable[Floats], rate: int) -> Track:
 
 
 def _head(blocks: Iterator[Floats], rate: int) -> Floats:
-    """The first minute or a little more."""
+    """The next minute or a little more."""
     taken, length = [], 0
     for block in blocks:
         taken.append(block)

@@ -67,7 +67,8 @@ def score_recordings(
     if reference and unprocessed:
         noisy = unprocessed.pick(degraded.channel if unprocessed.channels == degraded.channels else None)
         comparer = Comparer(passes.track(reference), degraded.rate, scale, model)
-        before = comparer.run(noisy.blocks(degraded.rate), noisy.name).score.measures.get("snr_db")
+        blocks, again = noisy.blocks(degraded.rate), noisy.blocks(degraded.rate)
+        before = comparer.run(blocks, noisy.name, again=again).score.measures.get("snr_db")
         after = result.measures.get("snr_db")
         gain = None if before is None or after is None else after - before
         result = replace(result, measures={**result.measures, "snr_gain_db": gain})
@@ -96,7 +97,7 @@ class _Passes:
     def run(self, reference: Recording | None, degraded: Recording, on_window: OnWindow | None) -> Scored:
         track = self.track(reference) if reference else None
         comparer = Comparer(track, degraded.rate, self._scale, self._model)
-        return comparer.run(degraded.blocks(), degraded.name, on_window=on_window)
+        return comparer.run(degraded.blocks(), degraded.name, on_window=on_window, again=degraded.blocks())
 
     def scored(self, reference: Recording | None, degraded: Recording) -> Scored:
         if (pair := (reference, degraded)) not in self._scored:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 HEADERLESS: dict[str, tuple[str, dict[str, str]]] = {
     ".g722": ("g722", {}),
     ".g729": ("g729", {}),
-    ".gsm": ("gsm", {}),
     ".ilbc": ("ilbc", {}),
     **{  # RFC 3551 packs G.726 from the low bit of each byte, and AAL2 from the high bit.
         f".{packing}g726-{8 * bits}": (demuxer, {"code_size": str(bits), "sample_rate": "8000"})
@@ -63,13 +62,25 @@ def open_with_ffmpeg(path: Path, suffix: str) -> Opened:
     def blocks() -> Iterator[NDArray[np.float32]]:
         converter = av.AudioResampler("flt", layout, rate, _BLOCK_FRAMES)
         try:
-            for decoded in chain(chain.from_iterable(map(_decode, container.demux(stream))), [None]):
+            for decoded in chain(_decode_all(container.demux(stream)), [None]):
                 for frame in converter.resample(decoded):
                     yield np.asarray(frame.to_ndarray(), np.float32).reshape(frame.samples, channels)
         except (av.FFmpegError, ValueError) as error:
             raise InputError(f"{path} is damaged or cut off: {getattr(error, 'strerror', error)}") from None
 
     return Opened(container, rate, channels, blocks())
+
+
+def _decode_all(packets: "Iterator[av.Packet[av.AudioStream]]") -> "Iterator[av.AudioFrame]":
+    """A recorder that is killed leaves part of a frame at the end. Only there is a bad packet no error."""
+    import av
+
+    for packet in packets:
+        try:
+            yield from _decode(packet)
+        except av.FFmpegError:
+            if any(later.size for later in packets):
+                raise
 
 
 def _decode(packet: "av.Packet[av.AudioStream]") -> "list[av.AudioFrame]":

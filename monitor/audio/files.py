@@ -33,6 +33,7 @@ _HEADERLESS = {
     ".r16": ("PCM_16", 16000),
     ".r24": ("PCM_24", 24000),  # In these two, FreeSWITCH takes the number for the bits as well.
     ".r32": ("PCM_32", 32000),
+    ".gsm": ("GSM610", 8000),
     ".vox": ("VOX_ADPCM", 8000),
 }
 # Some PBX gives each of these a meaning, and other programs use them for any encoding or rate.

@@ -96,7 +96,8 @@ def _score(
     start, end = span
     first, shared = (max(start - seconds, 0) for seconds in (_SETTLING_SECONDS, _COMPARED_SECONDS))
     with _open(degraded, first, end and end + _TAIL_SECONDS) as reader:
-        scored = Comparer(reference, reader.rate, scale, model).run(reader.blocks(), start_seconds=first)
+        comparer = Comparer(reference, reader.rate, scale, model)
+        scored = comparer.run(reader.blocks(), start_seconds=first, again=degraded.blocks())
     return scored.windows[shared - first : end and end - first]
 
 

@@ -133,6 +133,18 @@ def test_amr_keeps_its_time_through_silence_frames(tmp_path, rate, header):
     assert np.corrcoef(levels(heard), levels(np.tile(speech, 2)))[0, 1] > 0.9
 
 
+@pytest.mark.parametrize("name", ["a.amr", "a.g729", "a.gsm"])
+def test_a_last_frame_that_was_cut_off_is_dropped(tmp_path, name):
+    speech = builtin_prompt(8000).samples[:16000]
+    frames = {
+        "a.amr": [b"#!AMR\n", *encoders.amr(speech, 8000)],
+        "a.g729": encoders.g729(speech),
+        "a.gsm": encoders.gsm(speech),
+    }
+    (tmp_path / name).write_bytes(b"".join(frames[name])[:-3])
+    assert len(read_audio(tmp_path / name).samples) == pytest.approx(16000, abs=160)
+
+
 @pytest.mark.parametrize("name", ["a.wav", "a.mp3"])
 def test_one_channel_can_be_read(tmp_path, name):
     soundfile.write(tmp_path / name, np.column_stack((0 * tone(16000), tone(16000))), 16000)
