@@ -11,7 +11,10 @@ _DEFAULT_CALLS = 50
 
 @with_test_options
 def command(
-    sip: Annotated[str, Option(metavar="HOST:PORT", help="Listen here, on UDP and TCP.")] = "127.0.0.1:5060",
+    sip: Annotated[
+        str,
+        Option(metavar="HOST:PORT", help="Listen here, on UDP and TCP. Or add ;transport=tls, ws or wss."),
+    ] = "127.0.0.1:5060",
     allow: Annotated[
         list[str] | None, Option(metavar="NETWORK", help="Talk only to these. Required off loopback.")
     ] = None,
@@ -38,12 +41,12 @@ def command(
     from ipaddress import ip_network
 
     from monitor.cli.soak.conduct import conduct
+    from monitor.cli.soak.setup import make_test, parse_own_address
     from monitor.export.server import is_loopback
     from monitor.readers import naming, several
-    from monitor.settings import Address
     from monitor.soak.roles import Answerer
 
-    shared, address = TestOptions(**options), Address.parse_one(sip)
+    shared, address = TestOptions(**options), parse_own_address(sip)[0]
     with naming("--allow"):
         networks = several(lambda text: ip_network(text.strip(), strict=False))(",".join(allow or []))
     if not networks and not is_loopback(address.host):
@@ -51,4 +54,4 @@ def command(
     if shared.drift and not (play or shared.device):
         raise InputError("an echo follows the caller's clock, so --drift needs --play")
     calls = calls or (1 if shared.device or shared.play_device else _DEFAULT_CALLS)
-    conduct(Answerer(calls=calls, networks=networks, plays=play), address, duration, shared)
+    conduct(make_test(Answerer(calls=calls, networks=networks, plays=play), sip, duration, shared), shared)

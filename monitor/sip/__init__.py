@@ -1,1 +1,10 @@
-"""As much of a SIP user agent (RFC 3261) as test calls need. `sipmessage` reads and writes the messages."""
+"""A SIP user agent (RFC 3261) for test calls and recording sessions. It handles no audio.
+
+| Modules | Job |
+|---|---|
+| `uri`, `locate` | From a URI to the hops that serve it |
+| `transport`, `connection`, `websocket`, `tls` | Messages over UDP, TCP, TLS and WebSocket |
+| `agent`, `dialog`, `digest`, `registration` | Transactions, dialogs and accounts |
+| `offer`, `sdes` | What both ends agree on in SDP |
+| `keying`, `ice`, `dtls` | From that agreement to an address and keys, at once or after a handshake |
+"""

@@ -1,15 +1,19 @@
 """Transactions (RFC 3261, section 17): matching responses to requests, and repeating what UDP may lose."""
 
 import asyncio
+import ipaddress
 import re
 import secrets
+import ssl
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from sipmessage import Message, Request, Response
 
-from monitor.sip.transport import Hop, Transport
+from monitor.settings import Address
+from monitor.sip.locate import Hop
+from monitor.sip.transport import Transport
 from monitor.wire.sip import party
 
 USER_AGENT = "callscope"
@@ -20,6 +24,8 @@ _MAX_REMEMBERED = 2000
 _DIALOG_HEADERS = ("From", "To", "Call-ID", "CSeq")
 _CSEQ = re.compile(r"(\d{1,10})\s+(\w+)", re.ASCII)
 _BRANCH = re.compile(r";\s*branch\s*=\s*([^;,\s]+)", re.IGNORECASE)
+_RPORT = re.compile(r";\s*rport(?:\s*=\s*(\d{1,5}))?(?=[;\s]|$)", re.IGNORECASE)
+_RECEIVED = re.compile(r";\s*received\s*=\s*\[?([\w.:]*)\]?", re.IGNORECASE)
 _PHRASES = {
     200: "OK",
     403: "Forbidden",
@@ -28,6 +34,7 @@ _PHRASES = {
     481: "Call/Transaction Does Not Exist",
     486: "Busy Here",
     488: "Not Acceptable Here",
+    491: "Request Pending",
 }
 
 Handler = Callable[[Request, Hop], None]
@@ -83,22 +90,46 @@ def response_to(request: Request, code: int, tag: str = "") -> Response:
     return response
 
 
+def seen_from(response: Response, own: Address) -> Address:
+    """Where our request came from, in the eyes of the server that it went to (RFC 3581)."""
+    via = response.headers["Via"].partition(",")[0]
+    received, rport = _RECEIVED.search(via), _RPORT.search(via)
+    try:
+        host = str(ipaddress.ip_address(received[1])) if received else own.host
+    except ValueError:
+        return own
+    return Address.at(host, int(rport[1]) if rport and rport[1] else own.port)
+
+
+def _note_source(request: Request, hop: Hop) -> None:
+    """Write in the top Via where a request came from, so that a client behind NAT learns its address."""
+    first, *others = request.headers.getlist("Via")
+    top, comma, rest = first.partition(",")
+    if _RPORT.search(top) or hop.host not in top.partition(";")[0]:
+        top = _RPORT.sub(f";rport={hop.port}", _RECEIVED.sub("", top)) + f";received={hop.host}"
+        request.headers.setlist("Via", [top + comma + rest, *others])
+
+
 class Agent:
-    def __init__(self, allows: Callable[[str], bool] | None = None) -> None:
-        self.transport = Transport(self._receive, allows or (lambda host: True))
+    def __init__(
+        self, allows: Callable[[str], bool] | None = None, trust: ssl.SSLContext | None = None
+    ) -> None:
+        self.transport = Transport(self._receive, allows or (lambda host: True), trust)
         self.dialogs: dict[tuple[str, str], Handler] = {}
         """Who takes the requests of a dialog, by its Call-ID and our tag."""
         self.on_invite: Handler = lambda request, hop: self.respond(response_to(request, 486), hop)
+        self.extensions: frozenset[str] = frozenset()
+        """The option tags that a request may require."""
         self._waiting: dict[Transaction, Callable[[Response], None]] = {}
         # What was sent in reply to a request or a final response, for when that comes again.
         self._replies: OrderedDict[tuple[Transaction, type], tuple[Request | Response, Hop]] = OrderedDict()
 
     async def request(
-        self, request: Request, hop: Hop, on_progress: Callable[[], None] = lambda: None
+        self, request: Request, hop: Hop, on_progress: Callable[[], object] = lambda: None
     ) -> Response:
         """The final response. It waits for ever, so the caller sets the time limit."""
         final: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
-        transaction, repeats = transaction_of(request), not hop.is_tcp
+        transaction, repeats = transaction_of(request), not hop.is_reliable
 
         def take(response: Response) -> None:
             nonlocal repeats
@@ -142,6 +173,7 @@ class Agent:
         if reply := self._replies.get((transaction, type(message))):
             self.transport.send(*reply)
         elif isinstance(message, Request):
+            _note_source(message, hop)
             self._dispatch(message, hop)
         elif take := self._waiting.get(transaction):
             take(message)
@@ -150,9 +182,9 @@ class Agent:
         tag, method = party(request.headers["To"]).tag, request.method
         if method not in METHODS:
             self.respond(response_to(request, 405), hop)
-        elif request.require and method not in ("ACK", "CANCEL"):
+        elif method not in ("ACK", "CANCEL") and (unknown := set(request.require) - self.extensions):
             refusal = response_to(request, 420)
-            refusal.unsupported = request.require
+            refusal.unsupported = sorted(unknown)
             self.respond(refusal, hop)
         elif handler := self.dialogs.get((request.call_id, tag)):
             handler(request, hop)

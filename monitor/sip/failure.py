@@ -1,6 +1,8 @@
 """The ways in which a call can fail."""
 
 import os
+import socket
+import ssl
 from typing import Literal, NamedTuple
 
 from sipmessage import Response
@@ -10,10 +12,14 @@ Reason = Literal[
     "authentication",
     "no_answer",
     "unreachable",
+    "certificate",
     "rejected",
     "wrong_codec",
     "not_encrypted",
+    "zrtp",
     "no_audio",
+    "wrong_sample_rate",
+    "script",
     "dropped",
 ]
 
@@ -31,11 +37,25 @@ class Failure(NamedTuple):
     detail: str
 
 
+ZRTP = Failure(
+    "zrtp", "the far end insists on ZRTP, which callscope does not speak: set it to SDES or DTLS-SRTP"
+)
+
+
 def refusal(response: Response, method: str) -> Failure:
     reason, words = _BY_STATUS.get(response.code, ("rejected", "rejected"))
     return Failure(reason, f"{words}: {method} got {response.code} {response.phrase[:60]}")
 
 
 def unreachable(error: OSError, method: str) -> Failure:
-    cause = os.strerror(error.errno).lower() if error.errno else "timed out"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return Failure("certificate", f"the server's certificate was refused: {error.verify_message}")
+    if isinstance(error, ssl.SSLError):
+        cause = "the TLS handshake failed, with " + (error.reason or "no reason").lower().replace("_", " ")
+    elif isinstance(error, socket.gaierror):
+        cause = "the host name has no address"
+    elif error.errno:
+        cause = os.strerror(error.errno).lower()
+    else:
+        cause = "timed out" if isinstance(error, TimeoutError) else str(error) or "the connection closed"
     return Failure("unreachable", f"no answer to {method}: {cause}")

@@ -1,114 +1,117 @@
-"""SIP over UDP and TCP, on one port."""
+"""One SIP address: its listening sockets, and its connections of every kind."""
 
 import asyncio
 import errno
-import socket
+import ssl
+from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from sipmessage import Request, Response
 
 from monitor.errors import InputError
 from monitor.settings import Address
-from monitor.sip.uri import Uri
-from monitor.wire.sip import MAX_MESSAGE_BYTES, SipFramer, parse_sip
+from monitor.sip import connection, websocket
+from monitor.sip.connection import Connection
+from monitor.sip.locate import Hop, address_of, host_towards
+from monitor.sip.tls import client_context
+from monitor.wire.sip import MAX_MESSAGE_BYTES, parse_sip
 
-SIP_PORT = 5060
 MAX_CONNECTIONS = 500
-_MAX_UNSENT_BYTES = 1 << 20
 _PORT_ATTEMPTS = 20
 _DATAGRAMS_A_TURN = 100
-
-
-class Hop(NamedTuple):
-    """Where a message goes next, or came from."""
-
-    host: str
-    """An IP address."""
-    port: int
-    is_tcp: bool = False
-
-
-async def resolve(uri: Uri, family: int = socket.AF_UNSPEC) -> Hop:
-    """Raises `OSError` for a name that has no address. IPv4 is preferred."""
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(uri.host, None, family=family)
-    except UnicodeError:
-        raise OSError(errno.EINVAL, "not a host name") from None
-    address = min(found, key=lambda entry: entry[0] != socket.AF_INET)[4]
-    return Hop(str(address[0]), uri.port or SIP_PORT, uri.transport == "tcp")
-
-
-def family_of(host: str) -> socket.AddressFamily:
-    return socket.AF_INET6 if ":" in host else socket.AF_INET
-
-
-def host_towards(peer: str) -> str:
-    """This machine's address on its route to `peer`. No packet is sent."""
-    with socket.socket(family_of(peer), socket.SOCK_DGRAM) as probe:
-        probe.connect((peer, SIP_PORT))
-        return str(probe.getsockname()[0])
+_ENCRYPTED = ("tls", "wss")
+_WEBSOCKETS = ("ws", "wss")
 
 
 class Transport(asyncio.DatagramProtocol):
-    """Hands messages from the hosts that it `allows` to `deliver`. Other hosts get no reply at all."""
+    """Hands messages from the hosts that it `allows` to `deliver`. Other hosts get no SIP reply at all.
+
+    `trust` verifies the servers that it connects to. By default it has the system's authorities.
+    """
 
     host: str
     port: int
 
     def __init__(
-        self, deliver: Callable[[Request | Response, Hop], None], allows: Callable[[str], bool]
+        self,
+        deliver: Callable[[Request | Response, Hop], None],
+        allows: Callable[[str], bool],
+        trust: ssl.SSLContext | None = None,
     ) -> None:
-        self._deliver, self.allows = deliver, allows
-        self.connections: dict[Hop, asyncio.Transport] = {}
-        self._connecting = asyncio.Lock()
+        self._deliver, self.allows, self._trust = deliver, allows, trust
+        self.connections: dict[Hop, Connection] = {}
+        self.public: dict[Hop, Address] = {}
+        """Our address as each registrar sees it, where NAT makes that another."""
+        self._connecting: defaultdict[Hop, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._udp: asyncio.DatagramTransport | None = None
+        self._server: asyncio.Server | None = None
 
-    async def open(self, address: Address) -> None:
-        loop = asyncio.get_running_loop()
+    async def open(self, address: Address, kind: str = "udp", identity: ssl.SSLContext | None = None) -> None:
+        """Listen on UDP and TCP, or on another `kind` alone. `tls` and `wss` need our `identity`."""
+        assert (kind in _ENCRYPTED) == bool(identity)
+        listen = websocket.listen if kind in _WEBSOCKETS else connection.listen
         for attempts_left in reversed(range(_PORT_ATTEMPTS if address.port == 0 else 1)):
             try:
-                host = (await resolve(Uri(address.host))).host
-                self._udp, _ = await loop.create_datagram_endpoint(lambda: self, (host, address.port))
-                self.host, self.port = self._udp.get_extra_info("sockname")[:2]
-                try:
-                    self._server = await loop.create_server(lambda: _Connection(self), self.host, self.port)
-                except OSError:  # A port that is free for UDP may be taken for TCP.
-                    self._udp.close()
-                    raise
-                self._socket = self._udp.get_extra_info("socket").dup()
+                self._server = await listen(self, await address_of(address.host), address.port, identity)
+                self.host, self.port = self._server.sockets[0].getsockname()[:2]
+                if kind in ("udp", "tcp"):  # A port that is free for TCP may be taken for UDP.
+                    self._udp, _ = await asyncio.get_running_loop().create_datagram_endpoint(
+                        lambda: self, (self.host, self.port)
+                    )
+                    self._socket = self._udp.get_extra_info("socket").dup()
                 return
             except OSError as error:
+                self.close()
                 if not attempts_left:
                     cause = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
                     raise InputError(f"cannot listen for SIP on {address}: {cause}") from None
 
     def close(self) -> None:
-        self._server.close()
-        self._socket.close()
-        for transport in (self._udp, *self.connections.values()):
-            transport.close()
+        if self._udp:
+            self._socket.close()
+        for each in filter(None, (self._server, self._udp, *self.connections.values())):
+            each.close()
+        self._server = self._udp = None
 
     def local_host(self, peer: Hop) -> str:
-        """The address by which `peer` reaches this port."""
+        """This machine's address towards `peer`."""
         return host_towards(peer.host) if self.host in ("0.0.0.0", "::") else self.host
+
+    def local_address(self, peer: Hop) -> Address:
+        """Where `peer` can reach us. Over TLS and WebSocket, that is only through the open connection."""
+        own = self.connections.get(peer) if peer.transport != "tcp" else None
+        return Address.at(self.local_host(peer), own.local_port if own else self.port)
 
     async def connect(self, hop: Hop) -> None:
         """Make sure that `send` can reach `hop`, or raise `OSError`."""
-        if hop.is_tcp and hop not in self.connections:
-            async with self._connecting:
+        if not hop.is_reliable and not self._udp:
+            raise OSError(errno.EPROTONOSUPPORT, "not listening on UDP")
+        if not hop.is_reliable or hop in self.connections:
+            return
+        try:
+            async with self._connecting[hop]:
                 if hop not in self.connections:
-                    await asyncio.get_running_loop().create_connection(
-                        lambda: _Connection(self), hop.host, hop.port, local_addr=(self.host, 0)
-                    )
+                    tls = (self._trust or client_context()) if hop.transport in _ENCRYPTED else None
+                    connect = websocket.connect if hop.transport in _WEBSOCKETS else connection.connect
+                    await connect(self, hop, self.host, tls)
+        finally:
+            self._connecting.pop(hop, None)
 
     def send(self, message: Request | Response, hop: Hop) -> None:
         message.content_length = len(message.body)
-        if not hop.is_tcp:
+        if own := self.connections.get(hop):
+            own.send(bytes(message))
+        elif self._udp and not hop.is_reliable:
             self._udp.sendto(bytes(message), hop[:2])
-        elif connection := self.connections.get(hop):
-            connection.write(bytes(message))
-            if connection.get_write_buffer_size() > _MAX_UNSENT_BYTES:
-                connection.abort()
+
+    def ping(self, hop: Hop) -> bool:
+        """Keep the way from `hop` to us open. False if its connection has closed."""
+        if own := self.connections.get(hop):
+            own.ping()
+        elif self._udp and not hop.is_reliable and hop in self.public:
+            self._udp.sendto(b"\r\n\r\n", hop[:2])
+        return bool(own) or not hop.is_reliable
 
     def datagram_received(self, data: bytes, addr: tuple[Any, ...]) -> None:
         """asyncio reads one datagram a turn, which on a busy loop is too few, so this takes the rest."""
@@ -125,24 +128,12 @@ class Transport(asyncio.DatagramProtocol):
         if message := parse_sip(data):
             self._deliver(message, hop)
 
+    def adopt(self, hop: Hop, connection: Connection) -> bool:
+        if is_welcome := self.allows(hop.host) and len(self.connections) < MAX_CONNECTIONS:
+            self.connections[hop] = connection
+        return is_welcome
 
-class _Connection(asyncio.Protocol):
-    def __init__(self, owner: Transport) -> None:
-        self._owner, self._framer = owner, SipFramer()
-        self._hop = Hop("", 0)
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        assert isinstance(transport, asyncio.Transport)
-        peer, owner = transport.get_extra_info("peername"), self._owner
-        if peer and owner.allows(peer[0]) and len(owner.connections) < MAX_CONNECTIONS:
-            self._hop = Hop(peer[0], peer[1], is_tcp=True)
-            owner.connections[self._hop] = transport
-        else:
-            transport.abort()
-
-    def data_received(self, data: bytes) -> None:
-        for message in self._framer.feed(data):
-            self._owner.receive(message, self._hop)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._owner.connections.pop(self._hop, None)
+    def forget(self, hop: Hop, connection: Connection) -> None:
+        if self.connections.get(hop) is connection:
+            del self.connections[hop]
+            self.public.pop(hop, None)

@@ -13,9 +13,11 @@ from sipmessage import Message, Request, Response
 from monitor.sip.agent import TIMEOUT_SECONDS, Agent, pauses, transaction_of
 from monitor.sip.dialog import Account, Dialog
 from monitor.sip.failure import Failure, refusal, unreachable
-from monitor.sip.offer import Negotiation, Terms
-from monitor.sip.transport import Hop
-from monitor.soak.leg import Leg, Media
+from monitor.sip.locate import Hop
+from monitor.sip.offer import Encryption, Negotiation, Terms
+from monitor.soak.audit import Audit
+from monitor.soak.leg import Leg
+from monitor.soak.media import Media
 from monitor.soak.tally import Tally
 from monitor.wire.sip import MAX_TEXT_CHARACTERS, media_sections, party
 
@@ -35,7 +37,7 @@ class Bench:
     media: Media
     tally: Tally
     codecs: Sequence[str]
-    needs_srtp: bool
+    encryption: Encryption | None
     stopping: asyncio.Event
     stopped: "asyncio.Future[Any]"
     """The same, for `asyncio.wait`."""
@@ -44,9 +46,9 @@ class Bench:
 class Call:
     def __init__(self, bench: Bench, dialog: Dialog) -> None:
         self._bench, self._dialog = bench, dialog
-        self._leg = Leg(bench.media, dialog.host, dialog.call_id)
+        self._leg = Leg(bench.media, dialog.host, dialog.call_id, self._fail)
         self._negotiation = Negotiation(
-            dialog.host, self._leg.port, bench.codecs, bench.needs_srtp, bench.agent.transport.allows
+            dialog.host, self._leg.port, bench.codecs, bench.encryption, bench.agent.transport.allows
         )
         self._is_ours = False
         self._user_agent: str | None = None
@@ -57,8 +59,13 @@ class Call:
         self._unacknowledged: dict[int, asyncio.Task[None]] = {}
         bench.agent.dialogs[dialog.call_id, dialog.tag] = self._take_request
 
-    async def place(self, seconds: float, answer_seconds: float) -> Failure | None:
-        """Call, talk for `seconds` or until the run stops, and hang up."""
+    async def place(
+        self, seconds: float, answer_seconds: float, last_start: float = math.inf
+    ) -> Failure | None:
+        """Call, talk for `seconds` or until the run stops, and hang up.
+
+        A call that would end after `last_start`, when no other can follow, goes on until the run stops.
+        """
         self._is_ours, placed_at, tally = True, time.monotonic(), self._bench.tally
         try:
             response, was_cancelled = await self._ring(answer_seconds)
@@ -67,12 +74,13 @@ class Call:
                 is_young = time.monotonic() - placed_at < usual_seconds
                 if was_cancelled and is_young and self._bench.stopping.is_set() and tally.calls.answered:
                     return None  # The run ended before this call had had its time.
-                tally.fail_call(response)
+                tally.fail_call(response, self._dialog.call_id, time.time() - (time.monotonic() - placed_at))
                 return response
             self._note_user_agent(response)
             self._agree(self._negotiation.take_answer(media_sections(response)))
-            tally.open_call(self._leg, time.monotonic() - placed_at)
-            return await self._converse(0.0 if was_cancelled else seconds)
+            audit = tally.open_call(self._leg, time.monotonic() - placed_at)
+            seconds = math.inf if time.monotonic() + seconds > last_start - _LAST_CHANCE_SECONDS else seconds
+            return await self._converse(audit, 0.0 if was_cancelled else seconds)
         finally:
             self._close()
 
@@ -80,18 +88,17 @@ class Call:
         """Pick up at once. The task runs until the call has ended. A call that is refused has none."""
         self._note_user_agent(invite)
         if failure := self._renegotiate(invite, hop):
-            self._bench.tally.fail_call(failure)
+            self._bench.tally.fail_call(failure, self._dialog.call_id)
             self._close()
             return None
-        self._bench.tally.open_call(self._leg, None)
-        talking = asyncio.create_task(self._converse(math.inf))
+        talking = asyncio.create_task(self._converse(self._bench.tally.open_call(self._leg, None), math.inf))
         talking.add_done_callback(lambda _: self._close())
         return talking
 
     async def _ring(self, seconds: float) -> tuple[Response | Failure, bool]:
         """The 2xx response or why there is none, and whether we gave up first."""
         dialog, began = self._dialog, time.monotonic()
-        invite = asyncio.create_task(dialog.request("INVITE", self._negotiation.describe()))
+        invite = asyncio.create_task(dialog.request("INVITE", self._negotiation.offer()))
         await asyncio.wait(
             [invite, self._bench.stopped], timeout=seconds, return_when=asyncio.FIRST_COMPLETED
         )
@@ -111,7 +118,7 @@ class Call:
             failure = Failure("no_answer", f"no answer in {waited:.0f} s")
         return failure, gave_up
 
-    async def _converse(self, seconds: float) -> Failure | None:
+    async def _converse(self, audit: Audit, seconds: float) -> Failure | None:
         deadline, probed_at = time.monotonic() + seconds, time.time()
         ends = [self._ended, self._bench.stopped]
         while (left := deadline - time.monotonic()) > 0:
@@ -125,7 +132,7 @@ class Call:
         # Its own BYE may cross ours.
         if not (self._said_goodbye or await self._is_answered("BYE") or self._said_goodbye):
             self._fail(Failure("dropped", "the far end was gone when the call was ended"))
-        self._bench.tally.close_call(self._leg, self._failure)
+        audit.close(self._failure)
         return self._failure
 
     def _fail(self, failure: Failure) -> None:
@@ -167,7 +174,7 @@ class Call:
     def _renegotiate(self, request: Request, hop: Hop) -> Failure | None:
         """Answer an offer. An INVITE that has none gets ours, and the answer comes in its ACK."""
         agent, offer = self._bench.agent, media_sections(request)
-        taken = self._negotiation.take_offer(offer) if offer else (None, self._negotiation.describe())
+        taken = self._negotiation.take_offer(offer) if offer else (None, self._negotiation.offer())
         if isinstance(taken, Failure):
             agent.respond(self._dialog.response(request, 488), hop)
             return taken
@@ -202,7 +209,12 @@ class Call:
             self._fail(terms)
             return
         ours, theirs = party(self._dialog.local).text, party(self._dialog.remote).text
-        self._leg.apply(terms, *((ours, theirs) if self._is_ours else (theirs, ours)), self._user_agent)
+        self._leg.apply(
+            terms,
+            self._negotiation.ice,
+            *((ours, theirs) if self._is_ours else (theirs, ours)),
+            self._user_agent,
+        )
 
     def _note_user_agent(self, message: Message) -> None:
         self._user_agent = (message.user_agent or message.server or "")[:MAX_TEXT_CHARACTERS] or None

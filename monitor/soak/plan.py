@@ -13,7 +13,11 @@ from monitor.synth.source import Phase
 
 VERSION = 1
 MAX_STAGES = 100
-_P5_MARGIN = 0.5
+SHORTEST_JUDGED_SECONDS = 6.0
+"""A phase that is shorter holds no whole window. It is a disturbance, and the next shows the recovery."""
+_RECOVERY_SECONDS = 10.0
+_MOS, _MOS_MARGIN = 4.0, 0.5
+_DELAY_GROWTH_SECONDS = 0.3
 _LARGE = 10_000_000
 
 # Each option of the same name takes the same range.
@@ -28,6 +32,7 @@ _IMPAIRMENTS = {
 _AUDIO_LIMITS = {
     "min_mos": as_number(float, 0, 5),
     "min_mos_p5": as_number(float, 0, 5),
+    "min_call_mos": as_number(float, 0, 5),
     "max_dead_air": as_number(float, 0, _LARGE),
     "max_delay": as_number(float, 0, _LARGE),
 }
@@ -45,11 +50,11 @@ _SECONDS = as_number(float, 0.02, _LARGE)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
-    """Times are in seconds, memory in MB and `min_scored` in percent. `None` is no limit."""
+    """Times are in seconds, memory in MB and `min_scored` in percent. `None` is the default, if any."""
 
-    min_mos: float = 4.0
+    min_mos: float | None = None
     min_mos_p5: float | None = None
-    """By default it follows `min_mos`."""
+    min_call_mos: float | None = None
     max_dead_air: float = 1.0
     max_delay: float | None = None
     max_failed_calls: int = 0
@@ -61,8 +66,22 @@ class Limits:
     max_memory_growth: float | None = None
 
     @property
+    def lowest_mos(self) -> float:
+        return _MOS if self.min_mos is None else self.min_mos
+
+    @property
     def lowest_p5(self) -> float:
-        return self.min_mos - _P5_MARGIN if self.min_mos_p5 is None else self.min_mos_p5
+        return self.lowest_mos - _MOS_MARGIN if self.min_mos_p5 is None else self.min_mos_p5
+
+    @property
+    def lowest_call_mos(self) -> float:
+        if self.min_call_mos is None:
+            return min(self.lowest_mos - _MOS_MARGIN, self.lowest_p5)
+        return self.min_call_mos
+
+    @property
+    def most_call_delay_growth(self) -> float:
+        return _DELAY_GROWTH_SECONDS if self.max_delay_growth is None else self.max_delay_growth
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +91,12 @@ class Stage:
     name: str | None
     phase: Phase
     limits: Limits
+    impairments: Mapping[str, float | str]
+    """As the user gave them."""
+
+    @property
+    def is_judged(self) -> bool:
+        return self.phase.seconds >= SHORTEST_JUDGED_SECONDS
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +108,16 @@ class Plan:
 
     @property
     def seconds(self) -> float:
-        return sum(stage.phase.seconds for stage in self.stages)
+        """Once through, and on into the first phase if the last is a disturbance."""
+        first, last = self.stages[0], self.stages[-1]
+        recovery = 0.0 if last.is_judged else min(first.phase.seconds, _RECOVERY_SECONDS)
+        return sum(stage.phase.seconds for stage in self.stages) + recovery
+
+    @property
+    def least_seconds(self) -> float:
+        """The shortest run that tries every phase."""
+        *earlier, last = (stage.phase.seconds for stage in self.stages)
+        return sum(earlier) + min(last, SHORTEST_JUDGED_SECONDS)
 
 
 def make_plan(options: Mapping[str, Any], scenario: Path | None = None, outage: str | None = None) -> Plan:
@@ -95,7 +129,9 @@ def make_plan(options: Mapping[str, Any], scenario: Path | None = None, outage: 
                 given[name] = read(options[name])
     if scenario and outage:
         raise InputError("--outage cannot be used with --scenario: give the scenario a phase with loss = 100")
-    stages = _read_scenario(scenario, given) if scenario else (_stage(None, math.inf, given),)
+    stages = (
+        _read_scenario(scenario, given) if scenario else (_stage(None, math.inf, given | {"outage": outage}),)
+    )
     phases = (
         _with_outage(stages[0].phase.impairments, outage) if outage else [stage.phase for stage in stages]
     )
@@ -115,7 +151,8 @@ def _stage(name: str | None, seconds: float, values: Mapping[str, Any]) -> Stage
         duplicate=values.get("duplicate", 0) / 100,
         drift_ppm=values.get("drift", 0),
     )
-    return Stage(name, Phase(seconds, impairments), _limits(values))
+    named = {key: values[key] for key in (*_IMPAIRMENTS, "outage") if values.get(key)}
+    return Stage(name, Phase(seconds, impairments), _limits(values), named)
 
 
 def _with_outage(impairments: Impairments, outage: str) -> list[Phase]:

@@ -11,8 +11,9 @@ from monitor.export.calls import summary, worst_calls
 from monitor.export.page import page
 from monitor.export.records import plain, private, to_json
 from monitor.results import Stream
-from monitor.soak.clips import Clip
-from monitor.soak.verdict import Verdict
+from monitor.soak.clips import Clip, Topic
+from monitor.soak.verdict import UNFINISHED, Verdict
+from monitor.soak.windows import WINDOWS_FILE, WindowRow, append_windows
 
 STREAMS_FILE = "streams.jsonl"
 
@@ -23,17 +24,35 @@ def prepare_report(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name in ("verdict.json", "junit.xml", "report.html"):
             (folder / name).unlink(missing_ok=True)
-        _replace(folder / STREAMS_FILE, "")
+        for name in (STREAMS_FILE, WINDOWS_FILE):
+            _replace(folder / name, "")
     except OSError as error:
         raise InputError(f"cannot write a report in {folder}: {error.strerror}") from None
 
 
-def write_report(folder: Path, verdict: Verdict, streams: Sequence[Stream], clips: Sequence[Clip]) -> None:
+def write_report(
+    folder: Path,
+    verdict: Verdict,
+    streams: Sequence[Stream],
+    clips: Sequence[tuple[Topic, Clip]],
+    rows: Sequence[WindowRow],
+) -> None:
     """Raises `OSError`. Each file is replaced whole, so a kill leaves the last results readable."""
+    append_windows(folder, rows)
     _replace(folder / "verdict.json", to_json(verdict) + "\n")
     _replace(folder / "junit.xml", junit(verdict))
     calls = [summary(call) for call in worst_calls(streams)]
-    sounds = [{**clip._asdict(), "wav": base64.b64encode(clip.wav).decode()} for clip in clips]
+    sounds = [
+        {
+            "part": part,
+            "check": name,
+            "mos": clip.mos,
+            "cause": clip.cause,
+            "seconds": clip.seconds,
+            "wav": base64.b64encode(clip.wav).decode(),
+        }
+        for (part, name), clip in clips
+    ]
     _replace(folder / "report.html", page("verdict.js", verdict=plain(verdict), calls=calls, clips=sounds))
 
 
@@ -42,7 +61,7 @@ def junit(verdict: Verdict) -> str:
     suite = Element(
         "testsuite", name=_xml(f"callscope {verdict.target}"), time=f"{verdict.duration_seconds:.1f}"
     )
-    is_conclusive = verdict.verdict != "inconclusive"
+    is_conclusive = verdict.verdict != "inconclusive" or verdict.reasons[0] == UNFINISHED
     for check in verdict.checks:
         case = SubElement(suite, "testcase", classname="callscope", name=_xml(check.title))
         if not check.passed:
@@ -50,7 +69,7 @@ def junit(verdict: Verdict) -> str:
             outcome.text = "\n".join(map(_xml, verdict.reasons))
     case = SubElement(suite, "testcase", classname="callscope", name="conclusive")
     if not is_conclusive or not verdict.finished:
-        SubElement(case, "error", message="the run did not finish" if is_conclusive else verdict.reasons[0])
+        SubElement(case, "error", message=verdict.reasons[0])
     counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     suite.attrib.update({name: str(len(list(suite.iter(tag)))) for name, tag in counted.items()})
     suites = Element("testsuites")

@@ -2,8 +2,10 @@
 
 import asyncio
 import ipaddress
+import math
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from sipmessage import Request
@@ -11,7 +13,7 @@ from sipmessage import Request
 from monitor.settings import Network
 from monitor.sip.agent import response_to
 from monitor.sip.dialog import Dialog
-from monitor.sip.transport import Hop
+from monitor.sip.locate import Hop
 from monitor.sip.uri import Uri
 from monitor.soak.call import Bench, Call
 
@@ -28,8 +30,10 @@ class Caller:
     rate: float
     call_seconds: float
     answer_seconds: float
+    repeats: bool = True
+    """If not, each of the `calls` is placed once."""
 
-    async def run(self, bench: Bench, hop: Hop, seconds: float) -> None:
+    async def run(self, bench: Bench, hops: Sequence[Hop], seconds: float) -> None:
         next_start = time.monotonic()
         shortest_seconds = min(self.call_seconds / 2, seconds / 2, _SHORTEST_LAST_CALL_SECONDS)
         last_start = next_start + seconds - shortest_seconds
@@ -41,13 +45,16 @@ class Caller:
                 next_start = max(next_start, time.monotonic()) + 1 / self.rate
                 if await _stops_within(bench, start - time.monotonic()):
                     return
-                call = Call(bench, Dialog(bench.agent, bench.account, self.target, hop))
-                failure = await call.place(self.call_seconds, self.answer_seconds)
+                call = Call(bench, Dialog(bench.agent, bench.account, self.target, *hops))
+                failure = await call.place(self.call_seconds, self.answer_seconds, last_start)
+                if not self.repeats:
+                    return
                 if failure and failure.reason == "authentication" and not bench.tally.calls.answered:
                     bench.stopping.set()  # More tries would get the account or the address banned.
                 pause = _REDIAL_SECONDS if failure else 0.0
 
-        await asyncio.gather(*(keep_calling() for _ in range(self.calls)))
+        with _stopping_after(bench, seconds):
+            await asyncio.gather(*(keep_calling() for _ in range(self.calls)))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,7 +72,7 @@ class Answerer:
             address = address.ipv4_mapped or address
         return any(address in network for network in self.networks)
 
-    async def run(self, bench: Bench) -> None:
+    async def run(self, bench: Bench, seconds: float = math.inf) -> None:
         agent, talking = bench.agent, set[asyncio.Task[object]]()
 
         def pick_up(invite: Request, hop: Hop) -> None:
@@ -79,8 +86,19 @@ class Answerer:
                 task.add_done_callback(talking.discard)
 
         agent.on_invite = pick_up
-        await bench.stopping.wait()
+        with _stopping_after(bench, seconds):
+            await bench.stopping.wait()
         await asyncio.gather(*talking)
+
+
+@contextmanager
+def _stopping_after(bench: Bench, seconds: float) -> Iterator[None]:
+    timer = asyncio.get_running_loop().call_later(seconds, bench.stopping.set) if seconds < math.inf else None
+    try:
+        yield
+    finally:
+        if timer:
+            timer.cancel()
 
 
 async def _stops_within(bench: Bench, seconds: float) -> bool:

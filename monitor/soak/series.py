@@ -2,9 +2,11 @@
 
 import statistics
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 _MAX_STEPS = 240
 _FIRST_STEP_SECONDS = 1.0
+_MAX_POINTS = 128
 
 
 class Distribution:
@@ -61,10 +63,32 @@ class Series:
         ]
 
     def growth(self, name: str) -> float | None:
-        """The median of the last quarter of a measure's steps, less that of the first quarter."""
-        values = [step[name] for step in self.steps() if name in step]
-        quarter = len(values) // 4
-        return statistics.median(values[-quarter:]) - statistics.median(values[:quarter]) if quarter else None
+        return growth([step[name] for step in self.steps() if name in step])
+
+
+class Trend:
+    """A measure's values over one call. As they grow many, only every second, fourth and so on is kept."""
+
+    __slots__ = ("_count", "_stride", "times", "values")
+
+    def __init__(self) -> None:
+        self.times: list[float] = []
+        self.values: list[float] = []
+        self._count, self._stride = 0, 1
+
+    def add(self, time: float, value: float) -> None:
+        if self._count % self._stride == 0:
+            self.times.append(time)
+            self.values.append(value)
+        self._count += 1
+        if len(self.values) > _MAX_POINTS:
+            self.times, self.values, self._stride = self.times[::2], self.values[::2], 2 * self._stride
+
+
+def growth(values: Sequence[float]) -> float | None:
+    """The median of the last quarter, less that of the first."""
+    quarter = len(values) // 4
+    return statistics.median(values[-quarter:]) - statistics.median(values[:quarter]) if quarter else None
 
 
 def _halved(steps: defaultdict[int, Counter[str]]) -> defaultdict[int, Counter[str]]:

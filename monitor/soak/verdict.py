@@ -1,62 +1,56 @@
 """Pass, fail or inconclusive: a run's figures against its limits."""
 
+import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from monitor.results import Cause
-from monitor.sip.failure import Reason
-from monitor.soak.plan import Limits, Plan
-from monitor.soak.tally import CallCounts, Sound, Tally
+from monitor.soak.checks import Check, at_least, at_most, most_telling
+from monitor.soak.plan import Limits
+from monitor.soak.rules import Part
+from monitor.soak.tally import CallCounts, ProblemCall, Sound, Tally
 
 VERSION = 1
 EXIT_STATUSES = {"pass": 0, "fail": 1, "inconclusive": 3}
-
-
-@dataclass(frozen=True, slots=True)
-class Check:
-    name: str
-    value: float | None
-    bound: Literal["at least", "at most"]
-    limit: float
-    passed: bool
-    part: str | None = None
-    """The phase and the path that it is about, where a run has several."""
-    cause: Cause | None = None
-
-    def __str__(self) -> str:
-        value = "not measured" if self.value is None else f"{round(self.value, 3):g}"
-        cause = f" ({self.cause})" if self.cause else ""
-        return f"{self.title} is {value}, and must be {self.bound} {self.limit:g}{cause}"
-
-    @property
-    def title(self) -> str:
-        return f"{self.part}: {self.name}" if self.part else self.name
+UNFINISHED = "the run has not finished"
+_MAX_PHASES = 240
 
 
 @dataclass(frozen=True, slots=True)
 class Failures:
-    reason: Reason
+    reason: str
     detail: str
     count: int
 
 
+@dataclass(frozen=True, slots=True)
+class PhaseSpan:
+    """One pass through a phase."""
+
+    name: str | None
+    start_seconds: float
+    end_seconds: float
+    impairments: Mapping[str, float | str]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Verdict:
-    """docs/soak.md describes each field."""
+    """docs/soak-results.md describes each field. Those that an earlier release lacked have defaults."""
 
     version: int = VERSION
     verdict: Literal["pass", "fail", "inconclusive"] = "pass"
     reasons: tuple[str, ...] = ()
-    cause: Cause | None = None
+    cause: str | None = None
     finished: bool
     target: str
     started_at: datetime
     duration_seconds: float
+    seed: int | None = None
     calls: CallCounts
     failures: tuple[Failures, ...]
+    problem_calls: tuple[ProblemCall, ...] = ()
     codecs: tuple[str, ...]
     mos: float | None
     mos_p5: float | None
@@ -64,100 +58,108 @@ class Verdict:
     dead_air_seconds: float | None
     delay_seconds: float | None
     setup_seconds: float | None
+    first_audio_seconds: float | None = None
+    clock_drift_ppm: float | None = None
     scored_percent: float | None
     mos_decline: float | None
     delay_growth_seconds: float | None
     memory_growth_megabytes: float | None
     checks: tuple[Check, ...] = ()
+    phases: tuple[PhaseSpan, ...] = ()
     timeline: list[dict[str, float]]
 
 
-def judge(tally: Tally, plan: Plan, target: str, *, finished: bool) -> Verdict:
-    verdict = _figures(tally, target, finished)
-    verdict = replace(verdict, checks=(*_run_checks(verdict, plan.limits), *_audio_checks(tally, plan)))
-    if complaint := tally.pace.complaint():
+def judge(tally: Tally, target: str, seed: int, *, finished: bool) -> Verdict:
+    verdict = _figures(tally, target, seed, finished)
+    checks = (
+        *_run_checks(verdict, tally.rules.plan.limits),
+        *_phase_checks(tally),
+        *tally.call_checks.values(),
+    )
+    verdict, failed = replace(verdict, checks=checks), [check for check in checks if not check.passed]
+    reasons = tuple(_reasons(verdict, failed)) if failed else ()
+    if complaint := tally.rules.pace.complaint():
         return replace(verdict, verdict="inconclusive", reasons=(complaint,))
-    if failed := [check for check in verdict.checks if not check.passed]:
-        cause = next((check.cause for check in failed if check.cause), None)
-        return replace(verdict, verdict="fail", reasons=tuple(_reasons(verdict, failed)), cause=cause)
+    if not finished:
+        return replace(verdict, verdict="inconclusive", reasons=(UNFINISHED, *_failures(verdict)))
+    if failed:
+        cause = most_telling(failed).cause
+        return replace(verdict, verdict="fail", reasons=reasons, cause=cause)
     return verdict
+
+
+def _failures(verdict: Verdict) -> Iterator[str]:
+    return (f"{each.detail} ({each.count} of {verdict.calls.total} calls)" for each in verdict.failures)
 
 
 def _reasons(verdict: Verdict, failed: Sequence[Check]) -> Iterator[str]:
     if not verdict.calls.total:
         yield "there was no call"
-    for failures in verdict.failures:
-        yield f"{failures.detail} ({failures.count} of {verdict.calls.total} calls)"
+    yield from _failures(verdict)
     if verdict.calls.answered:  # Else every check has failed for that one reason.
         yield from map(str, failed)
 
 
-def _figures(tally: Tally, target: str, finished: bool) -> Verdict:
+def _figures(tally: Tally, target: str, seed: int, finished: bool) -> Verdict:
     sound, growth, share = tally.sound, tally.series.growth("mos"), tally.scored_share
+    rules, now = tally.rules, time.time()
+    start, stages = rules.started_at, rules.plan.stages
     return Verdict(
         finished=finished,
         target=target,
-        started_at=datetime.fromtimestamp(tally.started_at, UTC),
-        duration_seconds=time.time() - tally.started_at,
+        started_at=datetime.fromtimestamp(start, UTC),
+        duration_seconds=now - start,
+        seed=seed,
         calls=replace(tally.calls),
         failures=tuple(Failures(*failure, count) for failure, count in tally.failures.most_common()),
+        problem_calls=tuple(sorted(tally.problem_calls, key=lambda call: call.started_at)),
         codecs=tuple(sorted(tally.codecs)),
         mos=sound.mos.mean,
         mos_p5=sound.mos.percentile(5),
         mos_min=sound.mos.percentile(0),
-        dead_air_seconds=sound.dead_air_seconds if sound.mos.count else None,
+        dead_air_seconds=tally.dead_air_seconds if sound.mos.count else None,
         delay_seconds=sound.delay_seconds.percentile(50),
         setup_seconds=tally.setup_seconds.percentile(100),
+        first_audio_seconds=tally.first_audio_seconds.percentile(50),
+        clock_drift_ppm=tally.drift_ppm,
         scored_percent=None if share is None else 100 * share,
         mos_decline=None if growth is None else -growth,
         delay_growth_seconds=tally.series.growth("delay_seconds"),
         memory_growth_megabytes=tally.series.growth("memory_megabytes"),
+        phases=tuple(
+            PhaseSpan(stages[index].name, began - start, ended - start, stages[index].impairments)
+            for index, began, ended in itertools.islice(rules.stages_between(start, now), _MAX_PHASES)
+        ),
         timeline=tally.series.steps(),
     )
 
 
-def _cause(sound: Sound) -> Cause | None:
-    return next((cause for cause, _ in sound.causes.most_common(1)), None)
-
-
-def _at_least(name: str, value: float | None, limit: float | None) -> Iterator[Check]:
-    if limit is not None:
-        yield Check(name, value, "at least", limit, value is not None and value >= limit)
-
-
-def _at_most(name: str, value: float | None, limit: float | None) -> Iterator[Check]:
-    if limit is not None:
-        yield Check(name, value, "at most", limit, value is not None and value <= limit)
-
-
 def _run_checks(figures: Verdict, limits: Limits) -> Iterator[Check]:
-    yield from _at_least("answered_calls", figures.calls.answered, 1)
-    yield from _at_most("failed_calls", figures.calls.failed, limits.max_failed_calls)
-    yield from _at_most("dropped_calls", figures.calls.dropped, limits.max_dropped_calls)
-    yield from _at_most("setup_seconds", figures.setup_seconds, limits.max_setup)
+    yield from at_least("answered_calls", figures.calls.answered, 1)
+    yield from at_most("failed_calls", figures.calls.failed, limits.max_failed_calls)
+    yield from at_most("dropped_calls", figures.calls.dropped, limits.max_dropped_calls)
+    yield from at_most("setup_seconds", figures.setup_seconds, limits.max_setup)
     if figures.scored_percent is not None:
-        yield from _at_least("scored_percent", figures.scored_percent, limits.min_scored)
-    yield from _at_most("mos_decline", figures.mos_decline, limits.max_mos_decline)
-    yield from _at_most("delay_growth_seconds", figures.delay_growth_seconds, limits.max_delay_growth)
-    yield from _at_most("memory_growth_megabytes", figures.memory_growth_megabytes, limits.max_memory_growth)
+        yield from at_least("scored_percent", figures.scored_percent, limits.min_scored)
+    yield from at_most("mos_decline", figures.mos_decline, limits.max_mos_decline)
+    yield from at_most("delay_growth_seconds", figures.delay_growth_seconds, limits.max_delay_growth)
+    yield from at_most("memory_growth_megabytes", figures.memory_growth_megabytes, limits.max_memory_growth)
 
 
-def _audio_checks(tally: Tally, plan: Plan) -> Iterator[Check]:
-    has_any = any(sound.mos.count for sound in tally.parts.values())
-    for (index, path), sound in tally.parts.items():
-        stage = plan.stages[index]
-        if stage.name and has_any and not sound.mos.count:  # Not reached, or shorter than a window.
+def _phase_checks(tally: Tally) -> Iterator[Check]:
+    """A phase that no call met, or that has no window, fails."""
+    rules = tally.rules
+    for index, stage in enumerate(rules.plan.stages):
+        if not stage.is_judged and len(rules.plan.stages) > 1:
+            seconds = tally.stage_seconds[index]
+            yield from at_least("call_seconds", seconds, stage.phase.seconds / 2, part=stage.name)
             continue
-        part = ", ".join(filter(None, [stage.name, path if len(tally.paths) > 1 else None])) or None
-        limits = stage.limits
-        for check in (
-            *_at_least("mos", sound.mos.mean, limits.min_mos),
-            *_at_least("mos_p5", sound.mos.percentile(5), limits.lowest_p5),
-        ):
-            yield replace(check, part=part, cause=None if check.passed else _cause(sound))
-        if sound.mos.count:
-            for check in _at_most("dead_air_seconds", sound.dead_air_seconds, limits.max_dead_air):
-                yield replace(check, part=part, cause=None if check.passed else "dead_air")
-        if path == tally.looped_path:
-            for check in _at_most("delay_seconds", sound.delay_seconds.percentile(95), limits.max_delay):
-                yield replace(check, part=part)
+        for path in rules.paths:
+            sound, limits = tally.parts.get(Part(index, path), Sound()), stage.limits
+            part = rules.title(Part(index, path))
+            cause = next((cause for cause, _ in sound.causes.most_common(1)), None)
+            yield from at_least("mos", sound.mos.mean, limits.lowest_mos, part=part, cause=cause)
+            yield from at_least("mos_p5", sound.mos.percentile(5), limits.lowest_p5, part=part, cause=cause)
+            if path == rules.looped_path:
+                delay = sound.delay_seconds.percentile(95)
+                yield from at_most("delay_seconds", delay, limits.max_delay, part=part)

@@ -19,8 +19,6 @@ from monitor.synth.encode import to_rows
 from monitor.synth.source import Packets, Source
 from monitor.wire.batch import Bytes, Records, Row
 
-_PLAN_PACKETS = 100  # A stream's packets are made this many at a time,
-_PLAN_AHEAD_SECONDS = 0.5  # this long before the first of them is due.
 _MAX_PLANNED = 512  # Of one stream. Enough for 10 ms packets, all duplicated, with a second of jitter.
 _PAUSE_SECONDS = 0.002
 _MAX_PLANNING_SECONDS = 0.02  # Else, past capacity, every round would be longer than the last.
@@ -119,7 +117,7 @@ class Sender:
                 sending.slot = None
 
     def _schedule(self, sending: Sending) -> None:
-        when = sending.started_at + sending.source.seconds - _PLAN_AHEAD_SECONDS
+        when = sending.started_at + sending.source.seconds - sending.source.ahead_seconds
         heapq.heappush(self._agenda, (when, next(self._tickets), sending))
 
     def _run(self) -> None:
@@ -141,7 +139,7 @@ class Sender:
     def _plan(self, sending: Sending) -> None:
         if sending.slot is None:
             return
-        packets = sending.source.take(_PLAN_PACKETS)
+        packets = sending.source.take(sending.source.batch_packets)
         if sending.protect:
             packets = _protected(packets, sending.protect)
         new = np.empty(len(packets.times), _DEPARTURE)

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from monitor.synth.encode import Encoded
 from monitor.synth.network import CLEAN, Impairments, Path, Times
-from monitor.wire.batch import Bytes
+from monitor.wire.batch import Bytes, Records
 
 HEADER = np.dtype(
     [("version", "u1"), ("type", "u1"), ("sequence", ">u2"), ("timestamp", ">u4"), ("ssrc", ">u4")]
@@ -33,6 +33,22 @@ def phase_at(phases: Sequence[Phase], seconds: float) -> tuple[int, float]:
     return index, ends[index] - seconds
 
 
+def phases_between(phases: Sequence[Phase], start: float, end: float) -> Iterator[tuple[int, float, float]]:
+    """The index, start and end of each phase's share of a stretch of time."""
+    while start < end:
+        index, left = phase_at(phases, start + 1e-6)
+        yield index, start, (start := min(start + 1e-6 + left, end))
+
+
+class Sent(NamedTuple):
+    """What a sender report says of a stream (RFC 3550, section 6.4.1). The numbers do not wrap."""
+
+    ssrc: int
+    timestamp: int
+    packets: int
+    octets: int
+
+
 class Packets(NamedTuple):
     """A stretch of a stream: what was sent, and which of it arrives when."""
 
@@ -50,6 +66,9 @@ class Packets(NamedTuple):
 
 class Source:
     """Plays `encoded` in a loop, from packet `first` on. The `seed` fixes the SSRC and the impairments."""
+
+    batch_packets, ahead_seconds = 100, 0.5
+    """A `Sender` takes so many packets at a time, this long before the first of them is due."""
 
     def __init__(
         self,
@@ -80,10 +99,24 @@ class Source:
         header["version"], header["type"] = 0x80, self.payload_type | (numbers == 0) << 7
         header["sequence"], header["ssrc"] = self._sequence + numbers, self.ssrc
         header["timestamp"] = self._timestamp + numbers * encoded.packet_ticks
-        played = (self._first + numbers) % len(encoded)
-        rows = np.hstack([header.view(np.uint8).reshape(count, -1), encoded.payloads[played]])
+        payloads, lengths = self._payloads(numbers, header)
+        rows = np.hstack([header.view(np.uint8).reshape(count, -1), payloads])
         self._sent += count
-        return Packets(rows, HEADER.itemsize + encoded.lengths[played], *self._carry(count))
+        return Packets(rows, HEADER.itemsize + lengths, *self._carry(count))
+
+    def sent_by(self, seconds: float) -> Sent:
+        """How far it is at a time on the clock of the phases, whatever has been taken ahead."""
+        encoded = self.encoded
+        packets = max((seconds + self.lead_seconds) / encoded.packet_seconds - self._first, 0)
+        timestamp = self._timestamp + round(packets * encoded.packet_ticks)
+        return Sent(
+            self.ssrc, timestamp, math.ceil(packets), int(math.ceil(packets) * encoded.lengths.mean())
+        )
+
+    def _payloads(self, numbers: NDArray[np.int64], header: Records) -> tuple[Bytes, NDArray[np.int64]]:
+        """Padded rows, and their lengths. It may amend the `header`s."""
+        played = (self._first + numbers) % len(self.encoded)
+        return self.encoded.payloads[played], self.encoded.lengths[played]
 
     def _carry(self, count: int) -> tuple[NDArray[np.int64], Times]:
         parts, done = [], 0

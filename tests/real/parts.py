@@ -57,6 +57,8 @@ def baresip(
     seconds=600,
     echo=True,
     env=None,
+    host="127.0.0.1",
+    address=None,
 ):
     """A softphone at sip:phone@127.0.0.1:`port`. It echoes callers or, with `dial`, calls and plays a WAV.
 
@@ -71,8 +73,8 @@ def baresip(
         *config,
         "rtp_ports 24000-24999",  # Its own default takes any port from 1024 up, also those that tests name.
         "statmode_default off",
-        "net_interface 127.0.0.1",
-        f"sip_listen 127.0.0.1:{port}",
+        f"net_interface {host}",
+        f"sip_listen {host}:{port}",
         *(f"module {name}.so" for name in BARESIP_MODULES),
         "module_tmp account.so",
         f"audio_source aufile,{play}" if play else "audio_source aubridge,echo",
@@ -81,7 +83,8 @@ def baresip(
         f"module_app {'echo' if echo and not dial else 'menu'}.so",
     ]
     (folder / "config").write_text("\n".join(lines) + "\n")
-    (folder / "accounts").write_text(f"<sip:phone@127.0.0.1:{port}>;regint=0;audio_codecs={codec}{account}\n")
+    address = address or f"<sip:phone@{host}:{port}>;regint=0"
+    (folder / "accounts").write_text(f"{address};audio_codecs={codec}{account}\n")
     dialling = ("-e", f"/dial {dial}") if dial else ()
     command = "stdbuf", "-oL", "baresip", "-4", "-f", folder, "-t", seconds, *dialling
     phone = spawn(*command, env=env, preexec_fn=None if "module alsa.so" in config else _go_first)

@@ -17,9 +17,8 @@ def compile_once():
 
 def soak(spawn, uri, *options, seconds=8, **more):
     compile_once()
-    process = spawn(
-        *CALLSCOPE, "soak", uri, "--duration", seconds, "--listen", ":0", "--json", *options, **more
-    )
+    duration = () if seconds is None else ("--duration", seconds)
+    process = spawn(*CALLSCOPE, "soak", uri, *duration, "--listen", ":0", "--json", *options, **more)
     process.again = lambda: soak(spawn, uri, *options, seconds=seconds, **more)
     return process
 

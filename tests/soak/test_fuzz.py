@@ -1,7 +1,6 @@
 """Mutated SIP and SDP, to both roles of the agent. The transport and the sender are stand-ins."""
 
 import asyncio
-import itertools
 import random
 import socket
 from collections import Counter
@@ -13,12 +12,13 @@ from monitor.audio.prompt import builtin_prompt
 from monitor.sip import dialog
 from monitor.sip.agent import Agent, response_to
 from monitor.sip.digest import Credentials
+from monitor.sip.locate import Hop
 from monitor.sip.registration import Registration
-from monitor.sip.transport import Hop
 from monitor.sip.uri import Uri
 from monitor.soak import call
-from monitor.soak.leg import Media, Prompt
+from monitor.soak.media import Media
 from monitor.soak.plan import make_plan
+from monitor.soak.prompt import Prompt
 from monitor.soak.roles import Answerer
 from monitor.soak.series import Distribution
 from monitor.synth.sender import Sender
@@ -28,6 +28,13 @@ from tests.engine.fuzz import mutate_text
 HOP, TARGET = Hop("192.0.2.1", 5060), Uri("192.0.2.1")
 ACCOUNT = dialog.Account(credentials=Credentials("alice", "secret"))
 SDP = sdp(BOB, "rtpmap:101 telephone-event/8000", f"crypto:1 AES_CM_128_HMAC_SHA1_80 inline:{'A' * 40}")
+WEBRTC = SDP.replace("RTP/AVP", "UDP/TLS/RTP/SAVPF") + "".join(
+    f"a={line}\r\n"
+    for line in (
+        *("fingerprint:sha-256 AB:CD", "setup:actpass", "ice-ufrag:abcd", f"ice-pwd:{'p' * 22}", "rtcp:9"),
+        *("candidate:1 1 udp 100 192.0.2.1 9 typ host", "mid:0", "group:BUNDLE 0", "rtcp-mux"),
+    )
+)
 HEADERS = {
     "Contact": '"Bob" <sip:bob@192.0.2.1:5060;transport=udp>;expires=60',
     "Record-Route": "<sip:proxy.example;lr>, <sip:[2001:db8::1];lr>",
@@ -44,6 +51,7 @@ class FarEnd:
         self.chance, self.agent, self._numbers = random.Random(1), Agent(), Counter()
         transport = self.agent.transport
         transport.host, transport.port, transport.send = "192.0.2.2", 5060, self._take
+        transport.connect = AsyncMock()
 
     def request(self, method, call_id, to):
         if method != "ACK":
@@ -52,7 +60,7 @@ class FarEnd:
         headers = {"Via": f"SIP/2.0/UDP a;branch={number}", "From": "<sip:b@a>;tag=b", "To": to}
         headers |= {"Call-ID": call_id, "CSeq": f"{number} {method}", **HEADERS}
         lines = [f"{method} sip:a@b SIP/2.0", *map(": ".join, headers.items())]
-        self._say("\r\n".join([*lines, "", self.chance.choice([SDP, SDP, ""])]).encode())
+        self._say("\r\n".join([*lines, "", self.chance.choice([SDP, WEBRTC, ""])]).encode())
 
     def _take(self, message, hop):
         assert b"secret" not in bytes(message)
@@ -79,12 +87,12 @@ class FarEnd:
 
 def bench_for(agent):
     ports = Mock(
-        take=lambda: 4000, heard_at=lambda port: 0.0, socket=lambda port: Mock(family=socket.AF_INET)
+        take=lambda control: 4000, latest=lambda port: None, socket=lambda port: Mock(family=socket.AF_INET)
     )
-    prompt = Prompt(builtin_prompt(8000), ["PCMU"])
-    phases, seeds, stopping = make_plan({}).phases, itertools.count(), asyncio.Event()
-    media = Media(ports=ports, sender=Sender(1), feed=id, prompt=prompt, phases=phases, seeds=seeds)
-    shared = {"agent": agent, "account": ACCOUNT, "media": media, "codecs": ["PCMU"], "needs_srtp": False}
+    prompt = Prompt("builtin", builtin_prompt(8000), ["PCMU"])
+    phases, stopping = make_plan({}).phases, asyncio.Event()
+    media = Media(ports=ports, sender=Sender(1), feed=id, prompt=prompt, phases=phases)
+    shared = {"agent": agent, "account": ACCOUNT, "media": media, "codecs": ["PCMU"], "encryption": None}
     tally = Mock(setup_seconds=Distribution(3))
     return call.Bench(**shared, tally=tally, stopping=stopping, stopped=asyncio.create_task(stopping.wait()))
 
@@ -110,7 +118,7 @@ async def calling(far, bench):
 
 @pytest.mark.parametrize("role", [answering, calling])
 def test_mutated_messages_raise_nothing_and_leave_no_dialog(role, monkeypatch):
-    monkeypatch.setattr(dialog, "resolve", AsyncMock(return_value=HOP))
+    monkeypatch.setattr(dialog, "locate", AsyncMock(return_value=[HOP]))
     monkeypatch.setattr(call, "_REPLY_SECONDS", 0.5)
     errors, far = [], FarEnd()
 
@@ -121,4 +129,4 @@ def test_mutated_messages_raise_nothing_and_leave_no_dialog(role, monkeypatch):
 
     tally = asyncio.run(run())
     assert (errors, far.agent.dialogs) == ([], {})
-    assert tally.open_call.call_count == tally.close_call.call_count > 200
+    assert tally.open_call.call_count == tally.open_call.return_value.close.call_count > 200

@@ -78,12 +78,13 @@ def test_a_stalled_tester_is_inconclusive_and_a_killed_one_leaves_its_results(sp
     metrics = fetch(killed.output.partition("Metrics: ")[2].split()[0])
     assert samples(metrics, "callscope_window_mos_count")[0].value > 0
     killed.kill_group()
-    assert json.loads(report.read_text())["finished"] is False
+    left = json.loads(report.read_text())
+    assert (left["finished"], left["verdict"]) == (False, "inconclusive")
     assert ElementTree.parse(tmp_path / "out/junit.xml").find("testsuite").get("errors") == "1"
 
 
 def test_a_step_of_the_clock_is_inconclusive(monkeypatch):
-    pace = Pace(Sender(1))
+    pace = Pace(Sender(1), Snapshot())
     pace.check(Snapshot(), 0)
     assert pace.complaint() is None
     monkeypatch.setattr(

@@ -18,7 +18,15 @@ def command(
             show_default="60, or the scenario's",
         ),
     ] = None,
-    call_duration: Annotated[float, Option(min=3, metavar="S", help="Hang up and call again after S.")] = 60,
+    call_duration: Annotated[
+        float | None,
+        Option(
+            min=3,
+            metavar="S",
+            help="Hang up and call again after S.",
+            show_default="60, or a longer scenario's",
+        ),
+    ] = None,
     rate: Annotated[float, Option(min=0.0001, metavar="N", help="Start at most N calls a second.")] = 20,
     answer_timeout: Annotated[
         float, in_sip("Give up on a call that is not answered by then.", "S", min=0.1)
@@ -33,7 +41,7 @@ def command(
     """
     from monitor.cli.soak.account import parse_uri
     from monitor.cli.soak.conduct import conduct
-    from monitor.settings import Address
+    from monitor.cli.soak.setup import make_test
     from monitor.soak.roles import Caller
 
     shared = TestOptions(**options)
@@ -41,7 +49,7 @@ def command(
         target=parse_uri(uri, shared.tcp),
         calls=calls,
         rate=rate,
-        call_seconds=call_duration,
+        call_seconds=call_duration or 0,
         answer_seconds=answer_timeout,
     )
-    conduct(caller, Address.parse_one(sip) if sip else None, duration, shared, max_setup=max_setup)
+    conduct(make_test(caller, sip, duration, shared, max_setup=max_setup), shared)

@@ -34,11 +34,21 @@ class TestOptions:
     password_file: Annotated[Path | None, in_sip("Its password. Or set CALLSCOPE_SIP_PASSWORD.", "FILE")] = (
         None
     )
+    auth_user: Annotated[
+        str | None, in_sip("The name that goes with the password, if not the user's.", "NAME")
+    ] = None
     register: Annotated[bool, in_sip("Register the account.", None, "--register")] = False
-    proxy: Annotated[str | None, in_sip("Send every request through this proxy.", "HOST:PORT")] = None
+    proxy: Annotated[
+        str | None, in_sip("Send every request through this proxy, or WebSocket URL.", "HOST:PORT")
+    ] = None
     tcp: Annotated[
         bool, in_sip("Send requests over TCP, as ;transport=tcp in a URI does.", None, "--tcp")
     ] = False
+    ca_file: Annotated[
+        Path | None, in_sip("Trust these authorities for TLS, and not the system's.", "FILE")
+    ] = None
+    cert_file: Annotated[Path | None, in_sip("Our certificate, to listen for TLS at --sip.", "FILE")] = None
+    key_file: Annotated[Path | None, in_sip("Its private key, if that is in another file.", "FILE")] = None
     rtp_ports: Annotated[
         str | None, in_sip("Take RTP ports from here, not from any free range.", "LOW-HIGH")
     ] = None
@@ -47,6 +57,9 @@ class TestOptions:
         str | None, in_audio("Only PCMU, PCMA, G722 or opus. By default the far end picks.", "NAME")
     ] = None
     srtp: Annotated[bool, in_audio("Require SRTP, with SDES keys.", None, "--srtp")] = False
+    dtls: Annotated[bool, in_audio("Require DTLS-SRTP, with ICE if the far end has it.", None, "--dtls")] = (
+        False
+    )
     reference: Annotated[Path | None, in_audio("The prompt, instead of the built-in one.", "FILE")] = None
     device: Annotated[str | None, in_audio("Score the softphone's speaker on this sound input.", "NAME")] = (
         None
@@ -75,6 +88,9 @@ class TestOptions:
     min_mos_p5: Annotated[
         float | None, in_limits("The lowest 5th percentile.", "X", show_default="0.5 under --min-mos")
     ] = None
+    min_call_mos: Annotated[
+        float | None, in_limits("The lowest mean of any one call.", "X", show_default="0.5 under --min-mos")
+    ] = None
     max_dead_air: Annotated[float | None, in_limits("The longest dead air.", "S", show_default="1")] = None
     max_delay: Annotated[float | None, in_limits("The most audio delay, at its 95th percentile.", "S")] = None
     max_failed_calls: Annotated[
@@ -90,7 +106,10 @@ class TestOptions:
         None
     )
     max_delay_growth: Annotated[
-        float | None, in_limits("The most that delay may grow over the run.", "S")
+        float | None,
+        in_limits(
+            "The most that delay may grow in a call, and over the run.", "S", show_default="0.3 in a call"
+        ),
     ] = None
     max_memory_growth: Annotated[
         float | None, in_limits("The most that the memory of --pid may grow.", "MB")

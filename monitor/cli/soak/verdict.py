@@ -12,7 +12,7 @@ def print_verdict(verdict: Verdict) -> None:
     rows = [
         (
             check.title,
-            mos_cell(check.value) if check.name in ("mos", "mos_p5") else check.value,
+            mos_cell(check.value) if check.name in ("mos", "mos_p5", "call_mos") else check.value,
             f"{check.bound} {check.limit:g}",
             Text("pass", "green")
             if check.passed
@@ -28,6 +28,8 @@ def print_verdict(verdict: Verdict) -> None:
     facts += verdict.codecs
     for label, seconds in (("longest set-up", verdict.setup_seconds), ("audio delay", verdict.delay_seconds)):
         facts += [] if seconds is None else [f"{label} {seconds * 1000:.0f} ms"]
+    if verdict.clock_drift_ppm is not None:
+        facts.append(f"clock drift {verdict.clock_drift_ppm:+.0f} ppm")
     out.print(printable(", ".join(facts)), soft_wrap=True)
     out.print(verdict.verdict.upper(), style=f"bold {_COLOURS[verdict.verdict]}")
     for reason in verdict.reasons:
