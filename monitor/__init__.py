@@ -11,6 +11,7 @@ _HOMES = {
     "StreamScorer": "monitor.api",
     "Window": "monitor.results",
     "analyze": "monitor.taps.replay",
+    "run_soak": "monitor.soak.api",
     "score": "monitor.api",
 }
 __all__ = list(_HOMES)

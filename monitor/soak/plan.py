@@ -45,6 +45,7 @@ _RUN_LIMITS = {
     "max_delay_growth": as_number(float, 0, _LARGE),
     "max_memory_growth": as_number(float, 0, _LARGE),
 }
+LIMITS = _AUDIO_LIMITS | _RUN_LIMITS
 _SECONDS = as_number(float, 0.02, _LARGE)
 
 
@@ -123,7 +124,7 @@ class Plan:
 def make_plan(options: Mapping[str, Any], scenario: Path | None = None, outage: str | None = None) -> Plan:
     """`options` holds the impairments and limits by name. A scenario's phases start from those."""
     given = {}
-    for name, read in (_IMPAIRMENTS | _AUDIO_LIMITS | _RUN_LIMITS).items():
+    for name, read in (_IMPAIRMENTS | LIMITS).items():
         if options.get(name) is not None:
             with naming("--" + name.replace("_", "-")):
                 given[name] = read(options[name])

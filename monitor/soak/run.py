@@ -73,7 +73,7 @@ class Run:
         await session.listen()
         transport.close()
         async with AsyncExitStack() as stack:
-            ports = Ports(transport.host, test.role.calls, test.rtp_ports, _poll_seconds(test), test.allows)
+            ports = Ports(transport.host, test.role.calls, test.rtp_ports, poll_seconds(test), test.allows)
             stack.callback(ports.close)
             stack.callback(transport.close)
             monitor = await stack.enter_async_context(
@@ -177,7 +177,7 @@ def new_tally(test: Test, prompt: Prompt, pace: Pace, router: Router, is_quiet: 
     return Tally(rules, router, is_quiet)
 
 
-def _poll_seconds(test: Test) -> float:
+def poll_seconds(test: Test) -> float:
     if not test.plays_prompt:
         return ECHO_POLL_SECONDS
     may_shake_hands = test.encryption == "dtls" or isinstance(test.role, Answerer)

@@ -106,7 +106,8 @@ def settings_of(options: TestOptions) -> Settings:
 def _with_defaults(caller: Caller, duration: float | None, plan: Plan) -> tuple[Caller, float]:
     """One call spans a scenario, so that no phase falls between two."""
     whole = plan.seconds if plan.seconds < math.inf else _DEFAULT_SECONDS
-    caller = replace(caller, call_seconds=caller.call_seconds or max(whole, _DEFAULT_SECONDS))
+    usual = max(whole, _DEFAULT_SECONDS) if caller.repeats else whole
+    caller = replace(caller, call_seconds=caller.call_seconds or usual)
     return caller, whole if duration is None else duration
 
 
