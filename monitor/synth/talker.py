@@ -45,7 +45,7 @@ class Utterance:
 class Talker(Source):
     """`silence` fills the pauses. The sender's thread takes packets, and an asyncio loop calls `say`."""
 
-    batch_packets, ahead_seconds = 3, 0.04
+    batch_packets, ahead_seconds = 3, 0.1
 
     def __init__(
         self, silence: Encoded, phases: Sequence[Phase], *, seed: int, payload_type: int, seconds: float
