@@ -31,7 +31,7 @@ def _replies():
     """Over HTTP, with 2,000 streams, a tenth of them bad, in 50 groups that each use three codecs."""
     streams = [live(n, 2.5 if n % 10 == 0 else 4.3, group=f"group-{n % 50}") for n in range(2000)]
     keys = [(f"group-{n}", codec) for n in range(50) for codec in ("PCMU", "G722", "opus")]
-    histogram = Histogram((1000,) * len(MOS_EDGES), 40_000.0)
+    histogram = Histogram((1000,) * len(MOS_EDGES) + (0,), 40_000.0)
     with serving() as server:
         server.snapshot = snapshot(
             streams,

@@ -21,7 +21,7 @@ from dashboards.panels import (
     setting,
     variable,
 )
-from monitor.engine.snapshot import BAD_MOS
+from monitor.verdict.policy import BAD_MOS
 
 ROOT = Path(__file__).parent.parent
 FLEET = 'instance=~"$instance", group=~"$group"'

@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Call": "monitor.results",
+    "Finding": "monitor.results",
     "InputError": "monitor.errors",
     "RecordingScore": "monitor.api",
     "Score": "monitor.results",
@@ -12,6 +14,7 @@ _HOMES = {
     "Window": "monitor.results",
     "analyze": "monitor.taps.replay",
     "run_soak": "monitor.soak.api",
+    "analyze_calls": "monitor.taps.replay",
     "score": "monitor.api",
 }
 __all__ = list(_HOMES)

@@ -1,6 +1,6 @@
 """What callscope reports. Every record is immutable, and `None` means "not measured"."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -30,6 +30,10 @@ Cause = Literal[
     "dead_air",
 ]
 AudioFault = Literal["one_way", "missing"]
+FindingKind = Literal[Cause, AudioFault, "talker_echo", "delay", "no_speech", "garbled"]
+Severity = Literal["note", "poor", "bad"]
+Verdict = Literal["unscored", "good", "poor", "bad", "failed"]
+Side = Literal["caller", "callee"]
 
 # ITU-T G.107's words for users' satisfaction, by the lowest MOS that earns each.
 SATISFACTION = (
@@ -69,6 +73,8 @@ class Score:
     model: str | None = None
     reference: str | None = None
     """A prompt's name, or `leg` for another stream."""
+    leg: str | None = None
+    """Which stream that is: its `src`, `dst` and `ssrc`, with spaces between."""
     hop_mos: float | None = None
     measures: Mapping[str, float | None] = field(default_factory=dict)
     """The physical measures behind the ratings. Each name ends in its unit."""
@@ -138,10 +144,99 @@ class Stream(Score):
     round_trip_seconds: float | None = None
     reported: EndpointReport | None = None
     audio_fault: AudioFault | None = None
-    timeline: tuple[Moment, ...] = ()
+    timeline: Sequence[Moment] = ()
     call_id: str | None = None
     caller: str | None = None
     callee: str | None = None
     user_agent: str | None = None
     """The sender's."""
     end_reason: str | None = None
+    side: Side | None = None
+    """Whose voice it carries."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    """A stretch of one call in which something was wrong."""
+
+    kind: FindingKind
+    severity: Severity
+    host: str
+    """The address on whose side of the tap the fault entered."""
+    group: str
+    start_seconds: float
+    """Counted from the call's `started_at`."""
+    end_seconds: float
+    summary: str
+    """One sentence. It names the parties, so it belongs in no log or label."""
+    side: Side | None = None
+    """Whose voice suffered, or `None` for both."""
+    measures: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Party:
+    """One end of a call, and its part in the conversation."""
+
+    host: str | None
+    group: str | None = None
+    user_agent: str | None = None
+    speech_seconds: float | None = None
+    response_seconds: float | None = None
+    """The median wait before it answers the other party."""
+    interruptions: int | None = None
+    """How often it started a turn while the other party was talking."""
+    speech: tuple[tuple[float, float], ...] = ()
+    """The start and end of each talk spurt, in seconds from the call's `started_at`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SipEvent:
+    """One step of a call's SIP ladder."""
+
+    seconds: float
+    """Counted from the call's `started_at`, so those of its set-up are negative."""
+    src: str
+    dst: str
+    method: str
+    status: int | None = None
+    """`None` for a request."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Call:
+    """One call with all its legs, and its verdict."""
+
+    id: str
+    """Unique among all calls of all monitors, and the same from the call's start to its end."""
+    merged_ids: tuple[str, ...] = ()
+    """Of calls that turned out to be legs of this one. Its record replaces any that they had."""
+    call: str
+    """The first leg's Call-ID or, without SIP, its two addresses."""
+    call_id: str | None = None
+    call_ids: tuple[str, ...] = ()
+    caller: str | None = None
+    callee: str | None = None
+    started_at: datetime
+    ended_at: datetime
+    """Of a call in progress: when this record was made."""
+    in_progress: bool = False
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+    """The worst first."""
+    parties: tuple[Party, ...] = ()
+    """The caller, then the callee."""
+    status: int | None = None
+    """The final SIP code of the first leg's INVITE."""
+    setup_seconds: float | None = None
+    """From that INVITE to ringing or its final response: RFC 6076's session request delay."""
+    mos: float | None = None
+    """Of the worst stream, as is `network_mos`."""
+    network_mos: float | None = None
+    cause: Cause | None = None
+    audio_fault: AudioFault | None = None
+    monitor: str | None = None
+    """The name of the monitor that saw it."""
+    sip: tuple[SipEvent, ...] = ()
+    streams: tuple[Stream, ...] = ()
+    """The worst first."""

@@ -100,6 +100,8 @@ class Settings:
     """The most that the adaptive jitter buffer may hold."""
     stream_timeout_seconds: float = 10.0
     groups: tuple[Group, ...] = ()
+    link_headers: tuple[str, ...] = ()
+    """SIP headers by which a B2BUA links its legs, besides Session-ID and X-CID."""
 
     # Bounds
     max_streams: int = 20_000
@@ -109,6 +111,8 @@ class Settings:
     max_new_series_per_minute: int = 200
 
     # Where the results go
+    name: str | None = None
+    """Of this monitor, in its calls' records. By default the host's name."""
     listen: Address = Address("127.0.0.1", range(9890, 9891))
     token: str | None = field(default=None, repr=False)
     records: Path | None = None

@@ -123,22 +123,35 @@ def in_order(*parts):
     return sorted((datagram for part in parts for datagram in part), key=lambda datagram: datagram.time)
 
 
+def judged(*parts, **settings):
+    """The calls of this traffic, as `analyze --calls` judges them, in the order of their start."""
+    engine = Engine(Settings(**settings), publishes=False)
+    ticks = replay(engine, [PacketBatch.of("test", in_order(*parts))], 1.0)
+    calls = [call for progress in ticks for call in progress.calls]
+    assert not (engine.snapshot.failed_streams or engine.snapshot.failed_calls)
+    return sorted(calls, key=lambda call: call.started_at)
+
+
+def streams_of(ticks):
+    return [stream for progress in ticks for stream in progress.finished]
+
+
 def finished(*parts, **settings):
     """The streams of this traffic, in the order of their start. Legs are not paired."""
     engine = Engine(Settings(**{"pair_legs": False, **settings}))
-    streams = list(replay(engine, [PacketBatch.of("test", in_order(*parts))], 1.0))
-    assert not engine.snapshot.failed_streams
+    streams = streams_of(replay(engine, [PacketBatch.of("test", in_order(*parts))], 1.0))
+    assert not (engine.snapshot.failed_streams or engine.snapshot.failed_calls)
     return sorted(streams, key=lambda stream: (stream.started_at, stream.src))
 
 
 class Watch:
     """The engine as `watch` runs it, on a simulated clock."""
 
-    def __init__(self, *parts, realtime=False, **settings):
-        self.engine = Engine(Settings(**{"pair_legs": False, **settings}), realtime=realtime)
+    def __init__(self, *parts, realtime=False, saves=False, **settings):
+        self.engine = Engine(Settings(**{"pair_legs": False, **settings}), realtime=realtime, saves=saves)
         self.load = self.clock_error = 0.0
         """For `monotonic`: the share of the time that ticks take, and by how much the clock was set."""
-        self.windows, self.finished = [], []
+        self.windows, self.finished, self.calls, self.saved, self.opened = [], [], [], [], []
         self._waiting, self._ticks = in_order(*parts), 0
 
     def until(self, seconds, dropped=0):
@@ -154,6 +167,9 @@ class Watch:
             progress, dropped = self.engine.tick(now + self.clock_error), 0
             self.windows += progress.windows
             self.finished += progress.finished
+            self.calls += progress.calls
+            self.saved += progress.saved
+            self.opened += progress.opened
         return self.engine.snapshot
 
     def monotonic(self):

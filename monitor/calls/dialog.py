@@ -1,10 +1,11 @@
-"""One call: its parties, where its media goes, and whether it is up, held or over."""
+"""One SIP dialog, which is one leg of a call: its parties, its media, and whether it is up or held."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import product
 from typing import NamedTuple
 
+from monitor.calls.links import Link
+from monitor.calls.progress import Agreement, Progress
 from monitor.wire.batch import Endpoint
 from monitor.wire.formats import PayloadFormat
 from monitor.wire.srtp import SrtpKey
@@ -53,15 +54,16 @@ class Dialog:
     media: dict[Endpoint, Media] = field(default_factory=dict)
     keys: tuple[SrtpKey, ...] = ()
     """Of both sides, newest first. Authentication shows which one a stream uses."""
-    hops: set[frozenset[Host]] = field(default_factory=set)
-    """The pairs of hosts between which its SIP was seen."""
+    hops: dict[frozenset[Host], list[Endpoint | None]] = field(default_factory=dict)
+    """For each pair of hosts between which its SDP was seen: where each side there last asked for audio."""
+    progress: Progress = field(default_factory=Progress)
+    links: list[Link] = field(default_factory=list)
+    """Those that have not been followed yet."""
 
     directions: list[str | None] = field(default_factory=lambda: [None, None])
     """Of each side's audio, by its latest SDP."""
     open_offers: dict[tuple[int, str], tuple[str, dict[int, str | None]]] = field(default_factory=dict)
     """By requester and method: the `CSeq` number, and the directions to go back to if it is refused."""
-    origin: Host | None = None
-    """Where its first INVITE came from."""
     ringing_forks: set[str] = field(default_factory=set)
     answered_forks: dict[str, list[str | None]] = field(default_factory=dict)
     """The `directions` of each fork that has answered and has not been hung up."""
@@ -77,8 +79,11 @@ class Dialog:
     ended_at: float | None = None
     end_reason: str | None = None
     stream_count: int = 0
-    is_settled: bool = False
-    """Whether it no longer needs watching for missing audio."""
+    is_forgotten: bool = False
+    is_judged: bool = False
+    """Whether its call has had its record."""
+    is_heard_back: bool = False
+    """Whether the tap shows responses at all, so that a lack of them means something."""
 
     @property
     def is_up(self) -> bool:
@@ -96,10 +101,14 @@ class Dialog:
             self.answered_at is not None and self.saw_request and self.directions == ["sendrecv", "sendrecv"]
         )
 
-    @property
-    def agreed_at(self) -> float:
-        """Since when its audio should have been flowing as it is described now."""
-        return max(self.answered_at or self.started_at, self.negotiated_at)
+    def agreement(self, time: float) -> Agreement:
+        paths = (
+            (caller, callee)
+            for hosts, (caller, callee) in self.hops.items()
+            if caller and callee and hosts == {caller.host, callee.host}
+        )
+        endpoints = frozenset(at for ends in self.hops.values() for at in ends if at)
+        return Agreement(time, self.is_two_way, endpoints, next(paths, None))
 
     def remember_direction(self, transaction: Transaction, side: int) -> None:
         """Call it before a side's SDP takes effect, so that a refusal of this transaction can undo that."""
@@ -137,7 +146,11 @@ class Dialog:
         elif method == "INVITE" and self.answered_at is None:
             self.ringing_forks.discard(fork)
             # A proxy keeps one fork's failure from the caller while others still ring (RFC 3261, 16.7).
-            if not self.ringing_forks or self.origin in (None, to):
+            if (
+                not self.ringing_forks
+                or self.progress.invited_by is None
+                or self.progress.invited_by.host == to
+            ):
                 self.ringing_forks.clear()
                 self.end("cancelled" if code == _CANCELLED else f"rejected_{code}", time)
         elif not self.is_losing_fork(fork):
@@ -177,6 +190,10 @@ class Dialog:
         for name in ("started_at", "active_at", "negotiated_at", "answered_at", "ended_at"):
             if time := getattr(self, name):
                 setattr(self, name, time + seconds)
+        progress = self.progress
+        progress.agreements = [own._replace(since=own.since + seconds) for own in progress.agreements]
+        progress.messages = {k: own._replace(time=own.time + seconds) for k, own in progress.messages.items()}
+        progress.responded_at = progress.responded_at and progress.responded_at + seconds
 
     def end(self, reason: str, time: float) -> None:
         if self.ended_at is None:
@@ -205,14 +222,6 @@ class Dialog:
         return [
             at for at, own in self.media.items() if own.side == side and own.is_audio and not own.is_alias
         ]
-
-    def audio_path(self) -> tuple[Endpoint, Endpoint] | None:
-        """The caller's and the callee's audio endpoints, if their SIP passed the capture host to host.
-
-        Between any others the media may go directly, where the capture cannot see it.
-        """
-        pairs = product(reversed(self.audio_endpoints(CALLER)), reversed(self.audio_endpoints(CALLEE)))
-        return next(((a, b) for a, b in pairs if frozenset((a.host, b.host)) in self.hops), None)
 
 
 class CallBinding(NamedTuple):

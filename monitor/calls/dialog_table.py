@@ -2,11 +2,14 @@
 
 import logging
 from collections import OrderedDict
+from collections.abc import Sequence
 from itertools import islice
 
 from sipmessage import Request, Response
 
 from monitor.calls.dialog import CALLEE, CALLER, NO_AUDIO, CallBinding, Dialog, Media, Transaction
+from monitor.calls.links import call_id_link, invite_links, refer_links
+from monitor.calls.progress import Message
 from monitor.wire.batch import CallEnded, Endpoint, ExpectedMedia
 from monitor.wire.sdp import MediaSection
 from monitor.wire.sip import MAX_TEXT_CHARACTERS, cseq, media_sections, party
@@ -14,8 +17,9 @@ from monitor.wire.sip import MAX_TEXT_CHARACTERS, cseq, media_sections, party
 MAX_ENDPOINTS = 24
 """Of one call."""
 _MAX_HOPS = 8
+_MAX_LINKS = 32
 _MAX_CANDIDATES = 64
-_METHODS = ("INVITE", "ACK", "BYE", "UPDATE", "PRACK")
+_METHODS = ("INVITE", "ACK", "BYE", "UPDATE", "PRACK", "CANCEL", "REFER")
 _UNSPECIFIED = ("0.0.0.0", "::")  # RFC 2543's way to hold.
 
 # How long a call without streams is kept after its last sign of life.
@@ -29,18 +33,21 @@ _log = logging.getLogger(__name__)
 class DialogTable:
     """At most `capacity` calls. A new one displaces one without streams, and an unanswered one first."""
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+    def __init__(self, capacity: int, link_headers: Sequence[str] = ()) -> None:
+        self._capacity, self._link_headers = capacity, link_headers
+        self.changed: dict[Dialog, None] = {}
+        """The dialogs that have had news since this was last emptied."""
         self.by_call_id: dict[str, Dialog] = {}
         # The calls without streams, oldest first: those that are not up, and those that are.
         self._evictable: tuple[OrderedDict[str, Dialog], ...] = OrderedDict(), OrderedDict()
         self._by_endpoint: dict[Endpoint, dict[str, Dialog]] = {}
         self._unknown_suites: set[str] = set()
+        self._has_seen_responses = False
 
     def receive(
         self, time: float, src: Endpoint, dst: Endpoint, message: Request | Response
     ) -> Dialog | None:
-        """Follow one message. Returns its call if the media of that may have changed."""
+        """Follow one message. Returns its dialog if the media of that may have changed."""
         headers = message.headers
         number, method = cseq(headers.get("CSeq") or "")
         call_id = (headers.get("Call-ID") or "").strip()[:MAX_TEXT_CHARACTERS]
@@ -53,33 +60,37 @@ class DialogTable:
             dialog = self._open(
                 Dialog(call_id, time, sender.text or None, recipient.text or None, sender.tag)
             )
-            if dialog and is_request and recipient.tag:  # Joined at a re-INVITE.
-                dialog.was_two_way = True
-            elif dialog and is_request:
-                dialog.origin = src.host
+            if dialog and isinstance(message, Request):
+                dialog.was_two_way = bool(recipient.tag)  # First seen at a re-INVITE.
+                dialog.links += invite_links(message, src, self._link_headers)
         if not dialog:
             return None
+        self._has_seen_responses |= not is_request
+        dialog.is_heard_back = self._has_seen_responses
         requester = CALLEE if recipient.tag and recipient.tag == dialog.caller_tag != sender.tag else CALLER
         author = requester if is_request else 1 - requester
         caller, callee = (sender, recipient) if requester == CALLER else (recipient, sender)
         fork = callee.tag if caller.tag == dialog.caller_tag else ""
         transaction = Transaction(requester, method, number, fork)
         dialog.active_at, was_on_hold = time, dialog.on_hold
-        if len(dialog.hops) < _MAX_HOPS:
-            dialog.hops.add(frozenset((src.host, dst.host)))
         agent = headers.get("User-Agent") or headers.get("Server")
         if agent and (sections or is_request) and not dialog.user_agents[author]:
             dialog.user_agents[author] = agent[:MAX_TEXT_CHARACTERS]
         is_answer = isinstance(message, Response) and method == "INVITE" and message.code >= 200
         if sections and (not dialog.is_losing_fork(fork) or (is_answer and fork not in dialog.hung_up_forks)):
             dialog.remember_direction(transaction, author)
-            self._describe(dialog, author, src, sections, time)
+            self._describe(dialog, author, (src, dst), sections, time)
         if isinstance(message, Request):
-            dialog.follow_request(transaction, bool(recipient.tag), time)
+            _follow_request(
+                dialog, transaction, message, bool(recipient.tag), Message(time, src, dst, method, None)
+            )
         else:
-            dialog.follow_response(transaction, message.code, dst.host, time)
+            _follow_response(dialog, transaction, Message(time, src, dst, method, message.code))
         dialog.was_two_way |= dialog.is_up and set(dialog.directions) - {None} == {"sendrecv"}
+        if dialog.is_up:
+            dialog.progress.note_agreement(dialog.agreement(time))
         self._rank(dialog)
+        self.changed[dialog] = None
         return dialog if sections or dialog.on_hold != was_on_hold else None
 
     def take(self, notice: ExpectedMedia | CallEnded) -> Dialog | None:
@@ -147,7 +158,8 @@ class DialogTable:
             if not (evictable := self._evictable[0] or self._evictable[1]):
                 return None
             self._forget(next(iter(evictable.values())))
-        self.by_call_id[dialog.id] = dialog
+        self.by_call_id[dialog.id], self.changed[dialog] = dialog, None
+        dialog.links.append(call_id_link(dialog.id))
         return dialog
 
     def _rank(self, dialog: Dialog) -> None:
@@ -158,14 +170,20 @@ class DialogTable:
 
     def _forget(self, dialog: Dialog) -> None:
         del self.by_call_id[dialog.id], self._evictable[dialog.is_up][dialog.id]
+        dialog.is_forgotten = True
         for endpoint in list(dialog.media):
             self._withdraw(dialog, endpoint)
 
     def _describe(
-        self, dialog: Dialog, side: int, origin: Endpoint, sections: list[MediaSection], time: float
+        self,
+        dialog: Dialog,
+        side: int,
+        hop: tuple[Endpoint, Endpoint],
+        sections: list[MediaSection],
+        time: float,
     ) -> None:
         before = dialog.directions[side], dialog.audio_endpoints(side)[-1:]
-        dialog.directions[side] = NO_AUDIO
+        dialog.directions[side], audio_at = NO_AUDIO, None
         for section in reversed(sections):
             if not section.port or "RTP" not in section.protocol:
                 continue
@@ -175,7 +193,7 @@ class DialogTable:
             dialog.add_keys(section.all_keys)
             if section.unknown_suite and not section.all_keys:
                 self._warn_of_suite(section.unknown_suite)
-            alias = Endpoint(*origin.host, section.port)
+            alias = Endpoint(*hop[0].host, section.port)
             try:
                 stated = Endpoint.of(section.host, section.port)
             except ValueError:  # A host name, which only the alias can stand for.
@@ -184,6 +202,9 @@ class DialogTable:
                 self._announce(dialog, alias, Media(side, section.formats, is_audio, section.is_secure, True))
             if stated:
                 self._announce(dialog, stated, Media(side, section.formats, is_audio, section.is_secure))
+                audio_at = stated if is_audio else audio_at
+        if (hosts := frozenset(end.host for end in hop)) in dialog.hops or len(dialog.hops) < _MAX_HOPS:
+            dialog.hops.setdefault(hosts, [None, None])[side] = audio_at
         if before != (dialog.directions[side], dialog.audio_endpoints(side)[-1:]):
             dialog.negotiated_at = time
 
@@ -204,3 +225,26 @@ class DialogTable:
         del dialog.media[endpoint], self._by_endpoint[endpoint][dialog.id]
         if not self._by_endpoint[endpoint]:
             del self._by_endpoint[endpoint]
+
+
+def _follow_request(
+    dialog: Dialog, transaction: Transaction, request: Request, in_dialog: bool, seen: Message
+) -> None:
+    progress = dialog.progress
+    progress.note_message(seen, transaction.number)
+    if seen.method == "INVITE" and not in_dialog and dialog.answered_at is None:
+        progress.note_invite(seen.src, seen.dst)
+    elif seen.method == "REFER" and len(dialog.links) < _MAX_LINKS:
+        dialog.links += refer_links(request, seen.dst)
+        progress.referred_at = seen.time
+    dialog.follow_request(transaction, in_dialog, seen.time)
+
+
+def _follow_response(dialog: Dialog, transaction: Transaction, seen: Message) -> None:
+    assert seen.status is not None
+    is_set_up = dialog.answered_at is not None
+    dialog.progress.note_message(seen, transaction.number)
+    dialog.follow_response(transaction, seen.status, seen.dst.host, seen.time)
+    if seen.method == "INVITE" and not is_set_up:
+        is_final = seen.status >= 200 and (dialog.answered_at or dialog.ended_at) is not None
+        dialog.progress.note_response(seen.status, seen.time, is_final)

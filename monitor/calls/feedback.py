@@ -1,7 +1,9 @@
 """What RTCP says of one stream: its receiver's reports, and the round trip."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
+from monitor.calls.statistics import Counts
 from monitor.calls.table import StreamTable
 from monitor.results import EndpointReport
 from monitor.wire.rtcp import ReceptionReport, SenderReport, VoipMetrics
@@ -9,6 +11,17 @@ from monitor.wire.rtcp import ReceptionReport, SenderReport, VoipMetrics
 _MAX_STAMPS = 4
 _MAX_ROUND_TRIP_SECONDS = 10.0
 _LOSSY_CAPTURE_RATIO = 0.01
+_HEAVY_RATIO, _CLEAN_RATIO, _FEWEST_PACKETS = 0.07, 0.005, 50
+
+
+class Interval(NamedTuple):
+    """The time since a receiver's report before."""
+
+    start: float
+    expected: int
+    lost_beyond: float
+    """Packets that passed the tap and did not arrive."""
+    loop_seconds: float | None
 
 
 class Feedback:
@@ -16,12 +29,13 @@ class Feedback:
         self._table, self._slot = table, slot
         self._sent_at: dict[int, float] = {}
         self._gaps = 0, 0
+        self._reported_counts = Counts(time=table.last_time(slot))
         self._compared_lost = self._expected = 0
         self._stated_round_trip_seconds: float | None = None
         self.report: EndpointReport | None = None
         self.reported_lost = 0
         """By the receiver, while it was watched. Never falls."""
-        self.capture_is_lossy = False
+        self.capture_is_lossy = self._has_denied = False
         self.agreed_at = 0.0
         """When a report last left the capture in no doubt."""
         self.loop_seconds: float | None = None
@@ -41,12 +55,20 @@ class Feedback:
         if len(self._sent_at) > _MAX_STAMPS:
             del self._sent_at[next(iter(self._sent_at))]
 
-    def received(self, report: ReceptionReport, time: float, clock_rate: int) -> None:
+    def received(self, report: ReceptionReport, time: float, clock_rate: int) -> Interval:
+        loop_seconds = None
         if report.last_stamp and report.last_stamp in self._sent_at:
             loop_seconds = time - self._sent_at[report.last_stamp] - report.held_seconds
             if abs(loop_seconds) < _MAX_ROUND_TRIP_SECONDS:
-                self.loop_seconds = max(loop_seconds, 0.0)
-        expected = self._table.counts(self._slot).expected
+                self.loop_seconds = loop_seconds = max(loop_seconds, 0.0)
+            else:
+                loop_seconds = None
+        counts, earlier, reported_before = (
+            self._table.counts(self._slot),
+            self._reported_counts,
+            self.reported_lost,
+        )
+        expected, self._reported_counts = counts.expected, counts
         before = self.report.lost if self.report else None
         if before is None:  # It may count from long before the capture began.
             self.reported_lost = min(max(report.lost, 0), round(report.loss_ratio * expected) + 1)
@@ -61,6 +83,12 @@ class Feedback:
         self._compare(report, expected)
         if not self.capture_is_lossy:
             self.agreed_at = time
+        seen_lost = counts.lost + counts.capture_lost - earlier.lost - earlier.capture_lost
+        # The count since the last report and the report's own ratio must both show a loss.
+        lost = min(
+            self.reported_lost - reported_before, 2 * report.loss_ratio * (expected - earlier.expected) + 1
+        )
+        return Interval(earlier.time, expected - earlier.expected, lost - max(seen_lost, 0), loop_seconds)
 
     def extended(self, metrics: VoipMetrics) -> None:
         self.report = replace(self.report or EndpointReport(), mos=metrics.mos)
@@ -74,7 +102,10 @@ class Feedback:
         lost, uncaptured = gaps[0] - self._gaps[0], gaps[1] - self._gaps[1]
         reported, moved = report.lost - self._compared_lost, 0
         # A count that falls, or that disagrees with its own ratio, is no evidence.
-        if reported > 0 or (reported == 0 and report.loss_ratio == 0):
+        if self._is_denial(report, gaps[0] + gaps[1], lost + uncaptured, expected):
+            moved, self.capture_is_lossy = -max(uncaptured, 0) * self.capture_is_lossy, False
+            self._table.blame_capture(self._slot, moved, False)
+        elif reported > 0 or (reported == 0 and report.loss_ratio == 0):
             if self.capture_is_lossy:
                 moved = max(lost - reported, -max(uncaptured, 0))
                 self.capture_is_lossy = 2 * reported < lost + uncaptured
@@ -84,3 +115,23 @@ class Feedback:
             self._table.blame_capture(self._slot, moved, self.capture_is_lossy)
         self._gaps = gaps[0] - moved, gaps[1] + moved
         self._compared_lost, self._expected = report.lost, expected
+
+    def _is_denial(self, report: ReceptionReport, gaps: int, recent_gaps: int, expected: int) -> bool:
+        """Whether a receiver that has never counted a loss denies a heavy one, on a tap that is sound.
+
+        Some always report zero. A mirror port that drops packets drops those of the opposite direction too.
+        """
+        is_heavy = gaps > _HEAVY_RATIO * expected or recent_gaps > 1.5 * _HEAVY_RATIO * (
+            expected - self._expected
+        )
+        if report.lost or not self.opposite or not (is_heavy or self._has_denied):
+            return False
+        other = self.opposite.counts()
+        self._has_denied = (
+            other.expected >= _FEWEST_PACKETS
+            and other.lost + other.capture_lost < _CLEAN_RATIO * other.expected
+        )
+        return self._has_denied
+
+    def counts(self) -> Counts:
+        return self._table.counts(self._slot)

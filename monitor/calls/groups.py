@@ -23,14 +23,15 @@ class Groups:
         self._now = 0.0
         self._retired: list[str] = []
 
-    def name(self, sender: Endpoint) -> str:
+    def name(self, sender: Endpoint, claim: bool = True) -> str:
+        """Without `claim`, a subnet that has no group gets none. That is for hosts that anyone can be."""
         address = sender.address
         for group in self._configured:
             in_network = not group.networks or any(address in network for network in group.networks)
             if in_network and (not group.ports or any(sender.port in ports for ports in group.ports)):
                 return group.name
         subnet = _subnet(address)
-        if subnet not in self._used_at and not self._make_room():
+        if subnet not in self._used_at and not (claim and self._make_room()):
             return OTHER
         self._use(subnet)
         return subnet

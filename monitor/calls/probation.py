@@ -21,7 +21,8 @@ WAIT_SECONDS = 10.0
 _ENOUGH_PACKETS = 16
 """To tell a stream's clock rate, and whether it is encrypted."""
 _ENOUGH_SECONDS = 2.0  # For a stream that sends fewer.
-_MAX_SPARSE_AT_ONCE = 1000
+_MAX_SPARSE_AT_ONCE = _MAX_STRAYS = 1000
+_ALONE_SECONDS = 1.0
 _MAX_SEQUENCE_STEP = 64
 _MAX_TIMESTAMP_STEP = 480_000
 
@@ -33,11 +34,14 @@ class Released(NamedTuple):
     """The packets of each."""
     data: Bytes
     refused: int
+    strays: Records
+    """Packets that have just turned out to come alone, as a keep-alive does. Each is reported once."""
 
 
 class Probation:
     def __init__(self) -> None:
         self._parts: list[tuple[Records, Bytes]] = []
+        self._strays_until = -np.inf
 
     def add(self, packets: Records, data: Bytes) -> None:
         if len(packets):
@@ -52,7 +56,7 @@ class Probation:
         Half of its `capacity` is kept for streams that send steadily.
         """
         if not self._parts:
-            return Released([], np.empty(0, np.uint8), 0)
+            return Released([], np.empty(0, np.uint8), 0, np.empty(0, RTP_PACKET))
         packets, data = _join(self._parts)
         firsts, flows = np.empty(len(packets), np.int64), np.zeros(len(packets), _FLOW)
         _weigh(packets, new_buckets(len(packets)), np.empty(len(packets), np.int64), firsts, flows)
@@ -67,7 +71,10 @@ class Probation:
         admitted[steady] = admitted[np.flatnonzero(proved & ~is_steady)[:room]] = True
         chosen = np.flatnonzero(admitted[firsts])
         streams = split_by(packets.take(chosen), firsts[chosen])
-        return Released(streams, data, int(proved.sum()) - len(streams))
+        is_due = (packets["time"] > self._strays_until) & (ages >= _ALONE_SECONDS)
+        self._strays_until = now - _ALONE_SECONDS
+        strays = packets.take(np.flatnonzero(is_due & (flows["packets"] == 1))[:_MAX_STRAYS])
+        return Released(streams, data, int(proved.sum()) - len(streams), strays)
 
 
 def split_by(packets: Records, keys: Records) -> list[Records]:

@@ -31,6 +31,11 @@ class Counts(NamedTuple):
     repaired: int = 0
     """Lost packets whose audio came in time in a later packet's redundancy."""
 
+    @property
+    def missing(self) -> int:
+        """The packets whose audio the listener did not get in time."""
+        return self.lost + self.late - self.repaired
+
 
 COUNTS = np.dtype([(name, "f8" if kind is float else "i8") for name, kind in Counts.__annotations__.items()])
 
@@ -65,13 +70,17 @@ STATE = np.dtype(
     ],
     align=True,
 )
-# A stretch of a stream that the capture missed.
-BLIND_SPOT = np.dtype([("slot", "i8"), ("start", "f8"), ("end", "f8")])
+# Something that happened between a packet and the one before it.
+INCIDENT = np.dtype([("slot", "i8"), ("kind", "i8"), ("start", "f8"), ("end", "f8")])
+BLIND_SPOT, PAUSE, KEY_PRESS = range(3)
+"""The capture missed packets; the sender sent none for over `PAUSE_SECONDS`; an event such as DTMF began."""
+PAUSE_SECONDS = 1.0
 
 _MAX_DROPOUT, _MAX_MISORDER = 3000, 100  # RFC 3550, A.1.
 _SHORT_GAP = 50  # Always loss. A longer one must be borne out by the time that passed.
 _SHORTEST_PACKET_SECONDS = 0.01
 _LONGEST_PACKET_SECONDS = 0.2
+_LONGEST_USUAL_PACKET_SECONDS = 0.06
 _TIMESTAMP_JUMP_SECONDS = 2.0
 _COMFORT_NOISE = 13
 
@@ -85,19 +94,19 @@ def count_packets(
     blind_until: NDArray[np.float64],
     reports: Records,
     positions: NDArray[np.int64],
-    blind_spots: Records,
+    incidents: Records,
 ) -> tuple[int, int, int]:
     """Count the packets that have a slot, and move those that are no duplicates to the front, unwrapped.
 
     Once a hop, a stream's counts are copied to `reports`, and the index of its packet to `positions`.
-    Returns the number of packets kept, of reports and of blind spots.
+    Returns the number of packets kept, of reports and of incidents.
     """
-    kept = reported = blind = 0
+    kept = reported = noted = 0
     for packet in packets:
         if packet["slot"] == NONE:
             continue
         state, count = states[packet["slot"]], counts[packet["slot"]]
-        heard_at, uncaptured = state["heard_at"], count["capture_lost"]
+        heard_at, lost, uncaptured = state["heard_at"], count["lost"], count["capture_lost"]
         is_new = _sequence(state, count, packet, max(blind_until[packet["tap"]], blind_until[state["tap"]]))
         count["packets"] += 1
         count["time"] = packet["time"]
@@ -107,17 +116,29 @@ def count_packets(
         state["tap"] = packet["tap"]
         count["expected"] = count["packets"] - count["duplicates"] + count["lost"] + count["capture_lost"]
         _jitter(state, count, packet)
-        if count["capture_lost"] > uncaptured:
-            spot = blind_spots[blind]
-            spot["slot"], spot["start"], spot["end"] = packet["slot"], heard_at, packet["time"]
-            blind += 1
+        kind = _incident(state, packet, heard_at, count["lost"] - lost, count["capture_lost"] - uncaptured)
+        if kind != NONE and count["packets"] > 1:
+            incident = incidents[noted]
+            incident["slot"], incident["kind"] = packet["slot"], kind
+            incident["start"], incident["end"] = heard_at, packet["time"]
+            noted += 1
         if packet["time"] >= state["report_at"]:
             state["report_at"] += hop_seconds * (1 + (packet["time"] - state["report_at"]) // hop_seconds)
             reports[reported], positions[reported] = count, kept
             reported += 1
         packets[kept] = packet
         kept += 1
-    return kept, reported, blind
+    return kept, reported, noted
+
+
+@kernel
+def _incident(state: Row, packet: Row, previous_time: float, lost: int, uncaptured: int) -> int:
+    if uncaptured > 0:
+        return BLIND_SPOT
+    if packet["time"] - previous_time > PAUSE_SECONDS + max(lost, 0) * _LONGEST_USUAL_PACKET_SECONDS:
+        return PAUSE
+    is_event = not state["clock_rates"][packet["payload_type"]] and packet["payload_type"] != _COMFORT_NOISE
+    return KEY_PRESS if is_event else NONE
 
 
 @kernel

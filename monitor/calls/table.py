@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from monitor.calls import statistics
 from monitor.calls.index import NONE, find, insert, new_buckets, remove
-from monitor.calls.statistics import BLIND_SPOT, COUNTS, HISTORY, STATE, Counts
+from monitor.calls.statistics import COUNTS, HISTORY, INCIDENT, STATE, Counts
 from monitor.jit import kernel
 from monitor.wire.batch import Records, Row
 from monitor.wire.formats import PayloadFormat
@@ -24,7 +24,7 @@ class Counted(NamedTuple):
     """Without duplicates, and with sequence numbers and timestamps unwrapped."""
     reports: Records
     positions: NDArray[np.int64]
-    blind_spots: Records
+    incidents: Records
 
 
 class StreamTable:
@@ -110,12 +110,12 @@ class StreamTable:
     def count(self, packets: Records) -> Counted:
         """Count packets that have been looked up. It reorders them in place."""
         size = len(packets)
-        reports, positions, spots = (
+        reports, positions, incidents = (
             np.empty(size, COUNTS),
             np.empty(size, np.int64),
-            np.empty(size, BLIND_SPOT),
+            np.empty(size, INCIDENT),
         )
-        kept, reported, blind = statistics.count_packets(
+        kept, reported, noted = statistics.count_packets(
             self._states,
             self._counts,
             packets,
@@ -123,9 +123,9 @@ class StreamTable:
             self._blind_until,
             reports,
             positions,
-            spots,
+            incidents,
         )
-        return Counted(packets[:kept], reports[:reported], positions[:reported], spots[:blind])
+        return Counted(packets[:kept], reports[:reported], positions[:reported], incidents[:noted])
 
     def report(self, counted: Counted, late: NDArray[np.bool_]) -> list[Counts]:
         """The counts of each stream at the end of each of its hops, given which packets were late."""

@@ -1,4 +1,4 @@
-"""The run behind `callscope analyze`: a capture's streams go to the screen and to each file asked for."""
+"""The run behind `callscope analyze`: a capture's streams or calls go to the screen and to files."""
 
 import atexit
 import os
@@ -6,10 +6,12 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import datetime
+from operator import itemgetter
 from pathlib import Path
 
-import monitor
-from monitor.cli._output import compile_notice, err, note, out, print_json
+from monitor.cli._calls import call_row, call_table
+from monitor.cli._output import Cell, compile_notice, err, note, out, print_json
 from monitor.cli._streams import stream_table
 from monitor.errors import InputError
 from monitor.export.page import report_page
@@ -17,6 +19,7 @@ from monitor.export.recordings import Recordings
 from monitor.export.records import RecordFile, private
 from monitor.results import Stream
 from monitor.settings import Settings
+from monitor.taps.replay import examine
 
 
 def analyze(
@@ -27,6 +30,7 @@ def analyze(
     report: Path | None,
     audio_folder: Path | None,
     as_json: bool,
+    by_call: bool,
 ) -> None:
     if audio_folder and not settings.audio:
         raise InputError("--save-audio needs the audio that --no-audio leaves undecoded")
@@ -39,19 +43,25 @@ def analyze(
     if str(capture) == "-":
         _end_input_on_signal()
 
-    kept = []
+    kept: list[Stream] = []
+    rows: list[tuple[datetime, list[Cell]]] = []
     with compile_notice(), _progress(capture, quiet=as_json and out.is_terminal) as advance:
         on_audio = recordings.add if recordings else None
-        for stream in monitor.analyze(capture, settings, on_audio=on_audio, on_progress=advance):
+        for progress in examine(capture, settings, on_audio=on_audio, on_progress=advance):
             if as_json:
-                print_json(stream)
-            if record_file:
+                for record in progress.calls if by_call else progress.finished:
+                    print_json(record)
+            elif by_call:
+                rows += ((call.started_at, call_row(call)) for call in progress.calls)
+            if record_file and progress.finished:
                 with _writing(record_file.path):
-                    record_file.write([stream])
-            if report or not as_json:
-                kept.append(stream if report else replace(stream, timeline=()))
+                    record_file.write(progress.finished)
+            if report or not (as_json or by_call):
+                kept += (stream if report else replace(stream, timeline=()) for stream in progress.finished)
 
-    if not as_json:
+    if rows:
+        out.print(call_table(row for _, row in sorted(rows, key=itemgetter(0))))
+    elif not (as_json or by_call):
         _print_table(kept)
     if report:
         with (

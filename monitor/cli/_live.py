@@ -5,8 +5,7 @@ import heapq
 import os
 import sys
 import threading
-import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -14,10 +13,11 @@ from typing import Any
 from rich.console import RenderableType
 from rich.live import Live
 
+from monitor.cli._calls import end_line, finding_line
 from monitor.cli._output import compile_notice, err, note, out
-from monitor.cli._streams import log_fields, stream_table
-from monitor.engine.snapshot import LiveStream, Progress, Snapshot
-from monitor.export.calls import is_poor, rank
+from monitor.cli._streams import stream_table
+from monitor.engine.snapshot import Progress, Snapshot
+from monitor.export.calls import rank
 from monitor.export.records import to_json
 from monitor.export.server import is_loopback
 from monitor.export.spool import Spool
@@ -25,7 +25,6 @@ from monitor.live import Monitor, OnProgress, running
 from monitor.settings import Settings
 
 _SUMMARY_SECONDS = 10
-_CHANGE_SECONDS = 5  # A stream that hovers around a limit is logged no more often.
 
 
 @asynccontextmanager
@@ -44,13 +43,13 @@ async def shown(
 ) -> AsyncIterator[Monitor]:
     """`announced`, with its progress on standard output. As JSON, that is each finished stream."""
     tabular = out.is_terminal and not out.is_dumb_terminal and not as_json
-    log, reader_left = _Log(), threading.Event()
+    reader_left = threading.Event()
 
     def report(progress: Progress) -> None:
         if as_json:
             lines.add(map(to_json, progress.finished))
         elif not tabular:
-            lines.add(log.changes(progress))
+            lines.add(map(_stamped, _log_lines(progress)))
         if on_progress:
             on_progress(progress)
         if reader_left.is_set():
@@ -95,33 +94,16 @@ def _worst(monitor: Monitor) -> RenderableType:
 
 def _summary(snapshot: Snapshot) -> str:
     states = ", ".join(f"{count} {state}" for state, count in sorted(snapshot.streams_by_state().items()))
-    bad = sum(map(is_poor, snapshot.streams))
-    return f"streams: {len(snapshot.streams)} ({states}), {bad} bad"
+    bad = sum("bad" in call.groups.values() for call in snapshot.calls)
+    return f"calls: {len(snapshot.calls)} ({bad} bad), streams: {len(snapshot.streams)} ({states})"
 
 
-class _Log:
-    """A line when a stream is first judged, when that verdict changes, and when it ends."""
-
-    def __init__(self) -> None:
-        self._said: dict[tuple[str, str, str | None], tuple[str, float]] = {}
-
-    def changes(self, progress: Progress) -> Iterator[str]:
-        yield from self._verdicts(progress.windows)
-        for stream in progress.finished:
-            self._said.pop((stream.src, stream.dst, stream.ssrc), None)
-            yield _stamped(f"ended {log_fields(stream)}")
-
-    def _verdicts(self, streams: Iterable[LiveStream]) -> Iterator[str]:
-        now = time.monotonic()
-        for stream in streams:
-            key = stream.src, stream.dst, stream.ssrc
-            said, when = self._said.get(key, (None, now - _CHANGE_SECONDS))
-            verdict = "bad" if is_poor(stream) else stream.quality
-            if said and stream.score.state == "silent" and verdict != "bad":
-                continue  # A pause in the speech is no news.
-            if verdict != said and now - when >= _CHANGE_SECONDS and stream.score.state != "acquiring":
-                self._said[key] = verdict, now
-                yield _stamped(f"{verdict} {log_fields(stream)}")
+def _log_lines(progress: Progress) -> Iterator[str]:
+    """A line when a finding opens, and one when a call ends. Notes are no news."""
+    yield from (
+        finding_line(call, finding) for call, finding in progress.opened if finding.severity != "note"
+    )
+    yield from map(end_line, progress.calls)
 
 
 def _stamped(message: str) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -77,6 +77,17 @@ def compile_notice(then: Callable[[], None] | None = None) -> Iterator[None]:
 def print_json(record: Any) -> None:
     """Print a dataclass or mapping as one line of JSON."""
     print(to_json(record), flush=True)
+
+
+def log_line(event: str, fields: Mapping[str, object]) -> str:
+    """The event, and `name=value` for each field that is known."""
+    values = {name: f"{value:.2f}" if isinstance(value, float) else value for name, value in fields.items()}
+    pairs = (
+        f"{name}={printable(str(value))}".replace(" ", r"\x20")
+        for name, value in values.items()
+        if value is not None
+    )
+    return " ".join((event, *pairs))
 
 
 def mos_cell(mos: float | None, *, words: bool = False) -> Cell:

@@ -1,10 +1,10 @@
-"""Streams in a terminal, as tables and as log lines."""
+"""Streams in a terminal, as a table."""
 
 from collections.abc import Sequence
 
 from rich.table import Table
 
-from monitor.cli._output import Cell, as_text, mos_cell, out, printable, table
+from monitor.cli._output import Cell, as_text, mos_cell, out, table
 from monitor.engine.snapshot import LiveStream
 from monitor.export.calls import score_of
 from monitor.results import Stream, satisfaction
@@ -40,31 +40,6 @@ def _cells(stream: Stream | LiveStream) -> dict[str, Cell]:
         "Loss %": _scaled(_loss_ratio(stream), 100),
         "Jitter ms": _scaled(_jitter_seconds(stream), 1000),
     }
-
-
-def log_fields(stream: Stream | LiveStream) -> str:
-    """`name=value` pairs for what is known."""
-    score = score_of(stream)
-    fields = {
-        "src": stream.src,
-        "dst": stream.dst,
-        "ssrc": stream.ssrc,
-        "group": stream.group,
-        "codec": stream.codec,
-        "state": score.state,
-        "mos": score.mos,
-        "cause": score.cause,
-        "audio_fault": stream.audio_fault,
-        "network_mos": stream.network_mos,
-        "packets": stream.packets,
-        "lost": stream.lost,
-        "call_id": stream.call_id,
-    }
-    return " ".join(f"{name}={_log_value(value)}" for name, value in fields.items() if value is not None)
-
-
-def _log_value(value: object) -> str:
-    return f"{value:.2f}" if isinstance(value, float) else printable(str(value)).replace(" ", r"\x20")
 
 
 def _loss_ratio(stream: Stream | LiveStream) -> float | None:

@@ -9,6 +9,9 @@ from monitor.cli._startup import import_quickly
 
 def command(
     capture: Annotated[Path, Argument(help="A pcap or pcapng file, gzipped or not, or - for a pipe.")],
+    calls: Annotated[
+        bool, Option("--calls", help="Show each call with its verdict, in place of each stream.")
+    ] = False,
     reference: shared.References = None,
     payload: shared.Payloads = None,
     srtp_key: shared.SrtpKeys = None,
@@ -25,7 +28,7 @@ def command(
     config: shared.Config = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Score every stream in a packet capture."""
+    """Score every stream in a packet capture, or judge every call."""
     import_quickly()
     from monitor.cli._analysis import analyze
     from monitor.config import load_settings
@@ -40,4 +43,12 @@ def command(
         audio=False if no_audio else None,
     )
     # Only the flag asks for records: the configured file is the live monitor's.
-    analyze(capture, settings, records=records, report=report, audio_folder=save_audio, as_json=as_json)
+    analyze(
+        capture,
+        settings,
+        records=records,
+        report=report,
+        audio_folder=save_audio,
+        as_json=as_json,
+        by_call=calls,
+    )

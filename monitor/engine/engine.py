@@ -2,12 +2,13 @@
 
 import itertools
 import logging
+import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from monitor.audio.playout import STREAMS_AT_ONCE, Heard
-from monitor.engine.faults import Faults
+from monitor.engine.calls import Calls
 from monitor.engine.inbox import Inbox
 from monitor.engine.intake import Intake
 from monitor.engine.lifecycle import IDLE_SECONDS, Silence, explain
@@ -18,7 +19,7 @@ from monitor.engine.snapshot import Progress, Snapshot
 from monitor.engine.streams import ACQUIRING, AudioStream, RtpStream
 from monitor.engine.totals import Totals
 from monitor.engine.warmup import compile_kernels
-from monitor.results import Score, Stream
+from monitor.results import Score
 from monitor.settings import Settings
 from monitor.wire.batch import Batch, PacketBatch, SampleBatch
 
@@ -40,7 +41,8 @@ class Engine:
     """Any thread may `feed` it and read its `snapshot`. One at a time calls `tick` and `finish`.
 
     A `realtime` engine is ticked by the system's clock: it sheds audio when it cannot keep up, and notices
-    when that clock is set. One that does not `publish` makes finished streams only, which costs less.
+    when that clock is set. One that does not `publish` makes finished streams and calls only, which costs
+    less. One that `saves` also makes records of the calls in progress.
     """
 
     def __init__(
@@ -51,20 +53,16 @@ class Engine:
         *,
         realtime: bool = False,
         publishes: bool = True,
+        saves: bool = False,
     ) -> None:
         self._settings, self._realtime, self._publishes = settings, realtime, publishes
-        self._ids, self._inbox, self._totals, self._shedder = (
-            itertools.count(1),
-            Inbox(),
-            Totals(),
-            LoadShedder(),
-        )
+        self._ids, self._inbox, self._totals = itertools.count(1), Inbox(), Totals()
+        self._shedder = LoadShedder()
         self._scoring = Scoring(settings, self._totals, references, on_audio, publishes)
         self._registry = StreamRegistry(settings, self._ids, self._scoring.new_listener)
         self._intake = Intake(self._registry, self._totals, self._settle, settings.audio)
-        self._faults = Faults(self._registry)
+        self._calls = Calls(settings, self._registry, self._totals, publishes, saves)
         self._devices: dict[str, AudioStream] = {}
-        self._finished: list[Stream] = []
         self._now = self._checked_at = self._played_at = 0.0
         self._ticked_at: float | None = None
         self._was_stalled = False
@@ -112,7 +110,7 @@ class Engine:
         """Take what is still queued, and end every stream."""
         self._take_batches(everything=True)
         self._end_all()
-        self.snapshot = replace(self._totals.snapshot(), warnings=self._faults.warnings)
+        self.snapshot = replace(self._totals.snapshot(), doubts=tuple(self._calls.tracker.capture.doubts))
         self._inbox.mark_scored()
         return self._publish()
 
@@ -121,11 +119,14 @@ class Engine:
         for batch in self._inbox.take():
             if isinstance(batch, PacketBatch):
                 intake.take(batch, self._now)
+                if batch.dropped or batch.interrupted or batch.lost_links:
+                    self._calls.tracker.capture.note_blindness(self._now)
             elif isinstance(batch, SampleBatch):
                 self._take_samples(batch)
             elif dialog := registry.dialogs.take(batch):
                 registry.follow(dialog, batch.time)
-        intake.admit(self._now, everything)
+        self._calls.follow_dialogs()
+        self._calls.note_strays(intake.admit(self._now, everything))
         reports = [(registry.streams[counts.slot], counts) for counts in intake.reports]
         for stream, counts in reports:
             registry.notice(stream, counts)
@@ -138,8 +139,6 @@ class Engine:
 
     def _play(self, settled: float, began: float) -> None:
         """Score the audio, and end the streams, of the time up to which every packet has been taken."""
-        if abs(self._now - self._checked_at) >= _CHECK_SECONDS and not self._was_stalled:
-            self._check_calls(settled)
         ended, dead = ([], []) if self._was_stalled else self._review_idle(settled)
         if self._settings.audio:
             pieces = self._registry.playout.pull(settled, dead)
@@ -147,13 +146,19 @@ class Engine:
                 self._until_deadline(pieces, began + LONGEST_TICK_SECONDS) if self._realtime else pieces
             )
         self._end(ended)
+        if (ended or abs(self._now - self._checked_at) >= _CHECK_SECONDS) and not self._was_stalled:
+            self._checked_at = self._now
+            self._check_devices(settled)
+            self._calls.tracker.check(settled)
+            self._registry.dialogs.expire(settled)
 
     def _take_samples(self, batch: SampleBatch) -> None:
         scoring = self._scoring
         if not (stream := self._devices.get(batch.tap)):
             stream = AudioStream(
-                next(self._ids), batch.tap, "", DEVICE_GROUP, batch.time, scoring.new_listener()
+                next(self._ids), batch.tap, "", DEVICE_GROUP, batch.time, scoring.new_listener
             )
+            self._calls.place_device(stream)
             self._devices[batch.tap] = stream
             scoring.publish(stream)
         if batch.dropped_seconds or batch.time - stream.fed_until > _DEVICE_GAP_SECONDS:
@@ -171,12 +176,14 @@ class Engine:
 
     def _apply_state(self, stream: RtpStream) -> None:
         """Start or stop decoding a stream, as its hold, key, codec and turn allow."""
+        is_new = stream.placement is None
+        self._calls.place(stream)
         if stream.skip_reason() in (None, "overloaded") and self._settings.audio:
             self._shedder.join(stream, self._now)
         else:
             self._shedder.leave(stream)
         if stream.is_cut:
-            self._faults.note_cut()
+            self._calls.tracker.capture.raise_doubt("cut_packets")
         if (skipped_for := stream.skip_reason()) != stream.skipped_for:
             if skipped_for:
                 stop = stream.listener.rest if stream.overloaded else stream.listener.interrupt
@@ -184,11 +191,10 @@ class Engine:
                 self._scoring.take_windows([stream], self._now)
             elif stream.skipped_for == "overloaded":
                 stream.listener.ignore(stream.started_at, self._now + _DECODER_SETTLING_SECONDS)
-            stream.silent_seconds = 0.0
-            stream.skipped_for, stream.score = (
-                skipped_for,
-                Score(state=skipped_for) if skipped_for else ACQUIRING,
-            )
+            stream.skipped_for = skipped_for
+            stream.score = Score(state=skipped_for) if skipped_for else ACQUIRING
+        is_heard = self._settings.audio and skipped_for in (None, "silent", "non_speech")
+        stream.note_hearing(is_heard, stream.started_at if is_new else self._now)
         self._registry.playout.set_decoding(stream.slot, self._settings.audio and not skipped_for)
         self._show(stream)
 
@@ -216,15 +222,9 @@ class Engine:
         self._scoring.hear(stream, piece.samples, piece.sample_rate, piece.arrived_at)
         return stream
 
-    def _check_calls(self, now: float, finishing: bool = False) -> None:
-        self._checked_at = self._now
-        changed, without_audio = self._faults.check(now, finishing)
-        for stream in changed:
-            self._show(stream)
-        self._finished += without_audio
-        self._registry.dialogs.expire(now)
+    def _check_devices(self, now: float) -> None:
         for tap, device in list(self._devices.items()):
-            if finishing or now - device.fed_until > self._settings.stream_timeout_seconds:
+            if now - device.fed_until > self._settings.stream_timeout_seconds:
                 self._conclude(self._devices.pop(tap))
             elif self._scoring.withdraw_stale(device, now):
                 self._scoring.publish(device)
@@ -252,22 +252,22 @@ class Engine:
             self._hear(registry.playout.close(stream.slot))
         self._scoring.close_counts([(stream, registry.table.counts(stream.slot)) for stream in streams])
         for stream in streams:
-            stream.was_one_way &= self._faults.believes_one_way()
             self._conclude(stream)
             self._shedder.leave(stream)
             registry.close(stream)
 
     def _end_all(self) -> None:
-        self._check_calls(self._now, finishing=True)
+        self._check_devices(math.inf)
         if self._settings.audio:
             self._hear(self._registry.playout.pull(self._now))
         self._end(sorted(self._registry.streams.values(), key=lambda stream: stream.started_at))
+        self._calls.tracker.finish(self._now)
 
     def _conclude(self, stream: AudioStream) -> None:
         stream.listener.finish()
         self._scoring.take_windows([stream], self._now)
         self._scoring.live.pop(stream.id, None)
-        self._finished.append(stream.record(self._settings.audio))
+        self._calls.end(stream, stream.record(in_progress=False))
 
     def _start_afresh(self, step_seconds: float) -> None:
         """Times from before and after a step of the clock cannot be compared, so no stream spans it."""
@@ -286,14 +286,14 @@ class Engine:
 
     def _publish(self) -> Progress:
         scoring = self._scoring
-        progress = Progress(scoring.windows, self._finished)
-        scoring.windows, self._finished = [], []
+        progress, scoring.windows = Progress(scoring.windows, [], [], [], []), []
+        self._calls.take_progress(progress, self._now)
         if self._publishes:
             self.snapshot = replace(
                 self._totals.snapshot(),
                 time=self._now,
                 streams=tuple(scoring.live.values()),
-                audio_faults=self._faults.counts,
-                warnings=self._faults.warnings,
+                calls=tuple(self._calls.tracker.live.values()),
+                doubts=tuple(self._calls.tracker.capture.doubts),
             )
         return progress

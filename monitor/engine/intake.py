@@ -8,10 +8,12 @@ import numpy as np
 from monitor.calls.dialog import Dialog
 from monitor.calls.probation import Probation, split_by
 from monitor.calls.signalling import SipReader
-from monitor.calls.statistics import Counts
+from monitor.calls.statistics import BLIND_SPOT, PAUSE, Counts
 from monitor.engine.registry import StreamRegistry
 from monitor.engine.streams import RtpStream
 from monitor.engine.totals import Totals
+from monitor.verdict.flow import SPURT_GAP_SECONDS, Loss
+from monitor.verdict.spans import extend
 from monitor.wire.batch import Bytes, Datagram, PacketBatch, Records, datagrams
 from monitor.wire.rtcp import Goodbye, ReceptionReport, SenderReport, parse_rtcp
 from monitor.wire.rtp import RTP_PACKET, Sorter
@@ -57,10 +59,10 @@ class Intake:
                 self._feed_back(datagram)
         self._totals.add_tap(batch.tap, len(batch.packets), batch.dropped, batch.malformed + malformed)
 
-    def admit(self, now: float, everything: bool = False) -> None:
-        """Open the streams that have proved themselves, and count the packets that they sent meanwhile."""
+    def admit(self, now: float, everything: bool = False) -> Records:
+        """Open the streams that have passed probation, and count their packets. Returns lone packets."""
         table = self._registry.table
-        streams, data, refused = self.probation.release(
+        streams, data, refused, strays = self.probation.release(
             now, table.capacity - len(table), table.capacity, everything
         )
         self._totals.refused_streams += refused
@@ -68,6 +70,7 @@ class Intake:
             packets["slot"] = self._registry.open(packets, data).slot
         if streams:  # As bytes, since NumPy is slow to join many structured arrays.
             self._count(np.concatenate([own.view(np.uint8) for own in streams]).view(RTP_PACKET), data)
+        return strays
 
     def _signal(self, packets: Records, data: Bytes) -> int:
         """Returns the number of malformed messages."""
@@ -94,8 +97,15 @@ class Intake:
         if registry.encrypted:
             self._decrypt(counted.packets, data)
         self._settle()
-        for slot, start, end in counted.blind_spots.tolist():
-            registry.streams[slot].listener.ignore(start - _BLIND_MARGIN_SECONDS, end + _BLIND_MARGIN_SECONDS)
+        for slot, kind, start, end in counted.incidents.tolist():
+            stream = registry.streams[slot]
+            if kind == BLIND_SPOT:
+                stream.listener.ignore(start - _BLIND_MARGIN_SECONDS, end + _BLIND_MARGIN_SECONDS)
+                extend(stream.flow.unseen, start, end)
+            elif kind == PAUSE:
+                stream.note_pause(start, end)
+            else:
+                extend(stream.flow.keyed, end, end, SPURT_GAP_SECONDS)
         self.reports += registry.table.report(counted, registry.playout.push(counted.packets, data))
 
     def _decrypt(self, packets: Records, data: Bytes) -> None:
@@ -130,15 +140,20 @@ class Intake:
             elif isinstance(report, Goodbye):
                 stream.goodbye_at = time
             elif isinstance(report, ReceptionReport):
-                self._receive_report(stream, report, time)
                 stream.feedback.opposite = own.feedback if own else None
+                self._receive_report(stream, report, time)
             else:
                 stream.feedback.extended(report)
 
     def _receive_report(self, stream: RtpStream, report: ReceptionReport, time: float) -> None:
         assert stream.format
         was_lossy = stream.feedback.capture_is_lossy
-        stream.feedback.received(report, time, stream.format.clock_rate)
+        interval = stream.feedback.received(report, time, stream.format.clock_rate)
+        if stream.is_voice:
+            lost = min(interval.lost_beyond, interval.expected)
+            stream.flow.add_loss(Loss(interval.start, time, lost, interval.expected), is_reported=True)
+            if interval.loop_seconds is not None:
+                stream.flow.add_loop(time, interval.loop_seconds)
         if not stream.feedback.capture_is_lossy:
             stream.listener.confirm()
         elif not was_lossy:

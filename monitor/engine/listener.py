@@ -21,8 +21,8 @@ _MAX_PARTS = 8
 
 
 class Listener:
-    def __init__(self, new_scorer: NewScorer) -> None:
-        self._new_scorer = new_scorer
+    def __init__(self, new_scorer: NewScorer, is_on: bool = True) -> None:
+        self._new_scorer, self.is_on = new_scorer, is_on
         self._scorer: Scorer | None = None
         self._windows: list[Window] = []
         self._parts: list[Score] = []
@@ -83,7 +83,7 @@ class Listener:
 
     def confirm(self) -> None:
         """Keep the scores so far, whatever `forget` withdraws later."""
-        self._confirmed = [*self._parts, self._scorer.summary()] if self._scorer else self._parts.copy()
+        self._confirmed = self._scores()
 
     def forget(self) -> None:
         """Withdraw every score that has not been confirmed."""
@@ -95,20 +95,17 @@ class Listener:
             self._release()
         self._close(Scorer.finish)
 
-    def include(self, score: Score) -> None:
-        """Count a score in the summary."""
-        self._parts.append(score)
-        if len(self._parts) > _MAX_PARTS:
-            self._parts = [pool(self._parts)]
-
     def summary(self) -> Score | None:
-        """After `finish`: the pooled score, if any audio was judged."""
-        return pool(self._parts) if self._parts else None
+        """The pooled score so far, if any audio was judged."""
+        return pool(scores) if (scores := self._scores()) else None
+
+    def _scores(self) -> list[Score]:
+        return [*self._parts, self._scorer.summary()] if self._scorer else self._parts.copy()
 
     def _close(self, end: Callable[[Scorer], list[Window]]) -> None:
         if self._scorer:
             self._windows += end(self._scorer)
-            self.include(self._scorer.summary())
+            self._parts = self._scores() if len(self._parts) < _MAX_PARTS else [pool(self._scores())]
         self._scorer, self._held = None, Shelf(compact=True)
 
     def _push(self, samples: Samples, time: float) -> None:

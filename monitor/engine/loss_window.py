@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from operator import sub
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class LossWindow:
         self._reach_seconds = window_seconds + hop_seconds / 2
         self._rating = emodel.rating("")
         self._earlier: deque[Counts] = deque()
-        self._counted = PacketCounts(0, 0, 0, 0)
+        self._counted = PacketCounts()
         self.latest = Counts(time=started_at)
         self.loss_ratio: float | None = None
         self.mos: float | None = None
@@ -52,7 +53,7 @@ class LossWindow:
     def conditions(self, first: Counts, round_trip_seconds: float | None) -> Conditions:
         """From `first` until the latest counts."""
         last = self.latest
-        missing = max(last.lost - first.lost + last.late - first.late - (last.repaired - first.repaired), 0)
+        missing = max(last.missing - first.missing, 0)
         delay_seconds = (
             0.0 if round_trip_seconds is None else round_trip_seconds / 2 + _ENDPOINT_DELAY_SECONDS
         )
@@ -60,13 +61,10 @@ class LossWindow:
 
     def uncounted(self, reported_lost: int) -> PacketCounts:
         """What the fleet's counters have yet to add. They cannot fall when a packet turns up after all."""
-        counted, last = self._counted, self.latest
-        self._counted = now = PacketCounts(
-            last.packets, max(last.lost, counted.lost), last.late, reported_lost
-        )
-        return PacketCounts(
-            now[0] - counted[0], now[1] - counted[1], now[2] - counted[2], now[3] - counted[3]
-        )
+        before, last = self._counted, self.latest
+        counts = last.packets, last.lost, last.late, reported_lost, last.capture_lost
+        self._counted = PacketCounts(*map(max, counts, before))
+        return PacketCounts(*map(sub, self._counted, before))
 
 
 def network_scores(conditions: Sequence[Conditions]) -> list[float]:

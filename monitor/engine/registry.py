@@ -1,6 +1,6 @@
 """The RTP streams in progress: which call each belongs to, and how its packets are to be read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from monitor.audio.playout import Playout
 from monitor.calls.dialog import CallBinding, Dialog, Host
@@ -9,10 +9,9 @@ from monitor.calls.evidence import ENOUGH_SAMPLES, guess_formats, looks_encrypte
 from monitor.calls.groups import Groups
 from monitor.calls.statistics import Counts
 from monitor.calls.table import StreamTable
-from monitor.engine.guard import GuardedListener
 from monitor.engine.indexes import SlotSet, StreamIndex
 from monitor.engine.loss_window import LossWindow
-from monitor.engine.streams import RtpStream
+from monitor.engine.streams import NewListener, RtpStream
 from monitor.settings import Settings
 from monitor.wire.batch import Bytes, Endpoint, Records
 from monitor.wire.decryptor import Decryptor
@@ -26,9 +25,7 @@ _STUDIED_PACKETS = 32
 
 
 class StreamRegistry:
-    def __init__(
-        self, settings: Settings, ids: Iterator[int], new_listener: Callable[[], GuardedListener]
-    ) -> None:
+    def __init__(self, settings: Settings, ids: Iterator[int], new_listener: NewListener) -> None:
         self._settings, self._ids, self._new_listener = settings, ids, new_listener
         self._user_formats = dict(
             parse_payload_option(f"{number}={text}") for number, text in settings.payloads.items()
@@ -36,7 +33,7 @@ class StreamRegistry:
         self._keys = tuple(key for text in settings.srtp_keys for key in parse_srtp_key(text))
         self.table = StreamTable(settings.max_streams, settings.hop_seconds)
         self.playout = Playout(settings.max_streams, max_buffer_seconds=settings.jitter_buffer_seconds)
-        self.dialogs = DialogTable(settings.max_dialogs)
+        self.dialogs = DialogTable(settings.max_dialogs, settings.link_headers)
         self.groups = Groups(settings.groups, settings.max_groups)
         self.streams: dict[int, RtpStream] = {}
         """By slot."""
@@ -54,8 +51,8 @@ class StreamRegistry:
         table, settings = self.table, self._settings
         slot, (src, dst, ssrc) = table.open(packets[0]), identity(packets[0])
         network = LossWindow(table.last_time(slot), settings.window_seconds, settings.hop_seconds)
-        group, listener = self.groups.name(src), self._new_listener()
-        stream = RtpStream(next(self._ids), (src, dst, ssrc), group, table, slot, listener, network)
+        group = self.groups.name(src)
+        stream = RtpStream(next(self._ids), (src, dst, ssrc), group, table, slot, self._new_listener, network)
         self.streams[slot] = stream
         self._by_ssrc.add((ssrc, src.host, dst.host), stream)
         self.playout.open(slot, {})

@@ -6,7 +6,6 @@ from functools import partial
 
 from monitor.audio.prompt import load_references
 from monitor.calls.statistics import Counts
-from monitor.engine.dead_line import as_dead_air, is_digital_silence
 from monitor.engine.guard import GuardedListener
 from monitor.engine.listener import Samples
 from monitor.engine.loss_window import network_scores
@@ -18,6 +17,7 @@ from monitor.quality.model import load_model
 from monitor.quality.scorer import Scorer
 from monitor.results import Window
 from monitor.settings import Settings
+from monitor.verdict.flow import Loss
 
 References = Mapping[str, tuple[Samples, int]]
 OnAudio = Callable[[int, str, Samples, int, float], None]
@@ -38,6 +38,7 @@ class Scoring:
         publishes: bool,
     ) -> None:
         self._totals, self._on_audio, self._publishes = totals, on_audio, publishes
+        self._is_on, self._hop_seconds = settings.audio, settings.hop_seconds
         self._stale_seconds = settings.hop_seconds + _STALE_SECONDS
         if settings.audio:
             prompts = load_references(settings.references) if references is None else references
@@ -55,16 +56,15 @@ class Scoring:
         self.live: dict[int, LiveStream] = {}
         self.windows: list[LiveStream] = []
 
-    def new_listener(self) -> GuardedListener:
-        return GuardedListener(lambda sample_rate, time: self._scorer(sample_rate, started_at=time))
+    def new_listener(self, stream: AudioStream) -> GuardedListener:
+        return GuardedListener(
+            lambda rate, time: self._scorer(rate, started_at=time, peer=stream), self._is_on
+        )
 
     def hear(self, stream: AudioStream, samples: Samples, sample_rate: int, time: float) -> None:
         if self._on_audio:
             self._on_audio(stream.id, stream.label, samples, sample_rate, time)
-        if is_digital_silence(samples):
-            stream.silent_seconds += len(samples) / sample_rate
-        else:
-            stream.silent_seconds, stream.on_dead_line = 0.0, False
+        stream.flow.add_audio(samples, sample_rate, time)
         stream.listener.hear(samples, sample_rate, time)
 
     def take_windows(self, streams: Sequence[AudioStream], now: float) -> None:
@@ -88,9 +88,7 @@ class Scoring:
     def _add_windows(self, stream: AudioStream, windows: Sequence[Window], now: float) -> None:
         offset_seconds = stream.listener.origin - stream.started_at
         for window in windows:
-            if stream.on_dead_line and window.mos is None:
-                window = as_dead_air(window, stream.silent_seconds)
-                stream.listener.include(window)
+            stream.flow.add_window(window, stream.listener.origin, self._hop_seconds)
             if window.mos is not None:
                 middle_seconds = offset_seconds + (window.start_seconds + window.end_seconds) / 2
                 stream.timeline.add_window(middle_seconds, window)
@@ -130,6 +128,7 @@ class Scoring:
         stream.listener.forget()
         stream.listener.ignore(stream.started_at, counts.time)
         stream.timeline.withdraw(stream.feedback.agreed_at - stream.started_at)
+        stream.flow.withdraw(stream.feedback.agreed_at)
         stream.network.restart(counts)
         stream.score = stream.score if stream.skipped_for else ACQUIRING
 
@@ -156,6 +155,8 @@ class Scoring:
     def _add_to_timeline(self, stream: RtpStream, before: Counts, counts: Counts, mos: float | None) -> None:
         if (expected := counts.expected - before.expected) > 0:
             seconds = (before.time + counts.time) / 2 - stream.started_at
+            if (missing := counts.missing - before.missing) > 0:
+                stream.flow.add_loss(Loss(before.time, counts.time, min(missing, expected), expected))
             stream.timeline.add_packets(seconds, counts.lost - before.lost, expected, mos)
 
     def _publish_counts(self, stream: RtpStream, mos: float, now: float) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from monitor.audio import playout
 from monitor.calls.probation import Probation
 from monitor.calls.table import StreamTable
-from monitor.engine.dead_line import is_digital_silence
 from monitor.quality import scorer
+from monitor.verdict.flow import Flow, Place
 from monitor.wire.batch import Datagram, Endpoint, PacketBatch
 from monitor.wire.rtp import Sorter
 
@@ -23,5 +23,7 @@ def compile_kernels(with_scorer: bool) -> None:
     table.report(table.count(packets), np.zeros(0, np.bool_))
     playout.compile_kernels()
     if with_scorer:
-        is_digital_silence(np.zeros(1, np.float32))
+        flow = Flow(Place("", "", ""), Place("", "", ""), 0, 0.0)
+        flow.add_audio(np.zeros(8000, np.float32), 8000, 0.0)
+        flow.listen(1.0, flow)
         scorer.compile_kernels()

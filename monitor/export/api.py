@@ -7,9 +7,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from monitor.engine.snapshot import LiveStream, Snapshot, call_key
+from monitor.engine.snapshot import LiveStream, Snapshot
 from monitor.errors import InputError
-from monitor.export.calls import is_poor, matching, summary, worst_calls
+from monitor.export.calls import call_key, matching, summary, worst_calls
 from monitor.export.history import Query, search
 from monitor.export.records import plain
 from monitor.export.when import span_of
@@ -30,7 +30,7 @@ def live_streams(snapshot: Snapshot, parameters: Mapping[str, str]) -> dict[str,
     return {
         "time": snapshot.time,
         "calls": len(calls),
-        "bad_calls": sum(any(map(is_poor, call)) for call in calls),
+        "bad_calls": sum("bad" in call.groups.values() for call in snapshot.calls),
         "matching_calls": len(found),
         "states": snapshot.streams_by_state(),
         "warnings": snapshot.warnings,

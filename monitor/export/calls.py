@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from monitor.engine.snapshot import BAD_MOS, LiveStream, call_key
+from monitor.engine.snapshot import LiveStream
 from monitor.export.records import plain
 from monitor.results import Score, Stream
+from monitor.verdict.record import stream_rank
 
 Leg = TypeVar("Leg", Stream, LiveStream)
 
-_UNRATED = 6.0
 _URI_USER = re.compile(r"(?:sips?|tel):([^@;>]*)", re.IGNORECASE)
 _PUNCTUATION = re.compile(r"[\s+().\-/]")
 
@@ -19,16 +19,15 @@ def score_of(stream: Stream | LiveStream) -> Score:
     return stream.score if isinstance(stream, LiveStream) else stream
 
 
+def call_key(stream: Stream | LiveStream) -> str:
+    """What a leg's streams share. Without SIP, that is their pair of addresses."""
+    if isinstance(stream, LiveStream) and stream.call:
+        return stream.call
+    return stream.call_id or " ".join(sorted((stream.src, stream.dst)))
+
+
 def rank(stream: Stream | LiveStream) -> float:
-    """Lower is worse: audio that never came, then the lower of the two MOS, then the unrated."""
-    if stream.audio_fault:
-        return 0.0
-    return min(score_of(stream).mos or _UNRATED, stream.network_mos or _UNRATED)
-
-
-def is_poor(stream: LiveStream) -> bool:
-    """For people to see. Unlike `quality`, which alerts use, it excuses no cause."""
-    return rank(stream) < BAD_MOS or stream.quality == "bad"
+    return stream_rank(score_of(stream).mos, stream.network_mos, stream.audio_fault)
 
 
 def worst_calls(streams: Iterable[Leg]) -> list[list[Leg]]:

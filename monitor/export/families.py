@@ -7,11 +7,9 @@ from typing import Any, TypeVar
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from monitor.engine.snapshot import MOS_EDGES, Histogram
+from monitor.engine.snapshot import Histogram
 
 Value = TypeVar("Value")
-
-_EDGES = (*map(str, MOS_EDGES), "+Inf")
 
 
 def gauge(name: str, meaning: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:
@@ -24,8 +22,8 @@ def counter(name: str, meaning: str, labels: Sequence[str], values: Mapping[Any,
 
 def histogram(name: str, meaning: str, labels: Sequence[str], values: Mapping[Any, Histogram]) -> Metric:
     family = HistogramMetricFamily(f"callscope_{name}", meaning, labels=labels)
-    for key, (counts, total) in _printable(values).items():
-        family.add_metric(key, list(zip(_EDGES, accumulate((*counts, 0)), strict=True)), total)
+    for key, (counts, total, edges) in _printable(values).items():
+        family.add_metric(key, list(zip((*map(str, edges), "+Inf"), accumulate(counts), strict=True)), total)
     return family
 
 

@@ -13,9 +13,8 @@ from pathlib import Path
 
 import platformdirs
 
-from monitor.engine.snapshot import call_key
 from monitor.errors import InputError
-from monitor.export.calls import dialled, numbers, rank, words
+from monitor.export.calls import call_key, dialled, numbers, rank, words
 from monitor.export.records import private, stream_from, to_json
 from monitor.results import Stream
 from monitor.settings import Settings

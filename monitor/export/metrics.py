@@ -6,13 +6,14 @@ from typing import Any, get_args
 from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.registry import Collector
 
-from monitor.engine.snapshot import LiveStream, Quality, Snapshot
+from monitor.engine.snapshot import LiveStream, Snapshot
 from monitor.export.families import counter, gauge, histogram
 from monitor.export.outputs import RecoveringHistory
 from monitor.export.series import STREAM_LABELS, StreamSeries, labels_of
 from monitor.export.spool import Spool
 from monitor.results import AudioFault, Cause, State
 from monitor.settings import Settings
+from monitor.verdict.live import Quality
 
 _MAX_LABEL_LENGTH = 128
 _INFO_LABELS = (*STREAM_LABELS, "codec", "call_id", "state", "method", "reference", "scale", "cause")
@@ -93,7 +94,7 @@ def _details(stream: LiveStream) -> Iterator[str]:
 
 
 def _fleet_metrics(snapshot: Snapshot, named_groups: Iterable[str]) -> Iterator[Metric]:
-    calls = snapshot.calls()
+    calls = snapshot.calls_by_quality()
     groups = sorted({*named_groups, *(group for group, _ in (*snapshot.packets, *snapshot.windows, *calls))})
 
     def by_group(counts: Mapping[Any, int], kinds: Sequence[str]) -> dict[tuple[str, ...], int]:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from monitor.engine.snapshot import LiveStream
+from monitor.verdict.policy import BAD_MOS
 
 STREAM_LABELS = ("src", "dst", "ssrc", "group")
 
@@ -34,7 +35,7 @@ class StreamSeries:
 
 def _reserve(stream: LiveStream) -> float:
     """The share of each cap that this stream must leave to others that matter more."""
-    if stream.quality != "bad":
+    if stream.quality != "bad" and min(stream.score.mos or BAD_MOS, stream.network_mos or BAD_MOS) >= BAD_MOS:
         return 0.25
     return 0.0 if _has_prompt(stream) else 0.05  # A bad test call pages by its own series.
 

@@ -7,7 +7,7 @@ from monitor.quality.alignment import LOOKAHEAD_MS, REACH_MS
 from monitor.quality.fingerprint import contour_of, likeness
 from monitor.quality.frames import FRAME_MS, FRAMES_PER_SECOND, Floats
 from monitor.quality.library import Match
-from monitor.quality.other_sounds import is_echo, is_music
+from monitor.quality.other_sounds import is_fainter, is_music
 from monitor.quality.pairs import FACED, MATCH, align, halves, splice, unpaired
 from monitor.quality.search import Searcher
 from monitor.quality.sliding import slide
@@ -149,9 +149,7 @@ class Follower:
             return
         start, loudness = self._unsure_from, np.zeros(2, np.float32)
         pairs, lag = align(self._tape, start, self.cursor, match.track, match.lag, loudness, anchored=False)
-        if match.track.is_leg and (
-            not self._searcher.trails(match.track, lag) or is_echo(pairs, match.track.level)
-        ):
+        if match.track.is_leg and not self._is_reference(match, lag, pairs):
             return
         kept = min(self.cursor // FRAME_MS, self._kept_frames) - len(pairs)
         if match.track is self.last_track:
@@ -164,6 +162,14 @@ class Follower:
         self.lag, self._loudness, self._anchored = lag, loudness, True
         self._adrift_ms = self._talked_ms = 0
         self._doubted = False
+
+    def _is_reference(self, match: Match, lag: int, pairs: Floats) -> bool:
+        """Whether a stream with the same speech is an earlier leg, not another call or an echo's source."""
+        leg, searcher = match.track, self._searcher
+        # The lag to a millisecond can be far out on little speech, and would then put the legs in reverse.
+        is_later = searcher.trails(leg, lag) and abs(lag - match.lag) <= FRAME_MS
+        weakest = searcher.weakest_leg(leg) if is_later else None
+        return weakest is not None and not is_fainter(pairs, leg.level, weakest)
 
     def _improves(self, match: Match) -> bool:
         track, delay = self.track, self._searcher.delay

@@ -10,8 +10,6 @@ from monitor.quality.pairs import FACED, halves
 from monitor.quality.texture import STEADINESS, Textures
 from monitor.quality.track import SPEECH_RANGE, active_level, frame_power
 
-# A relay seldom loses 22 dB, and an echo path mostly does.
-_WEAKEST_HOP = 10 ** (-22 / 10)
 # Other talk comes within 10 dB of the stream's level and 12 dB over its noise, well clear of the leg's words.
 _LOUD, _OVER_NOISE, _CLEAR_FRAMES, _TALK_FRAMES = 0.1, 16, 3, 3
 # From frame to frame noise has a steadiness of about 0.55, music 0.76 and a plain tune 0.87. A stuck
@@ -20,15 +18,15 @@ _MUSIC, _MUSIC_MOVES, _TUNE, _TUNE_MOVES = 0.72, 0.02, 0.85, 0.003
 
 
 @vector_kernel
-def is_echo(pairs: Floats, level: float) -> bool:
-    """Whether the stream holds a leg's speech only faintly, as the way back from a phone does."""
+def is_fainter(pairs: Floats, level: float, ratio: float) -> bool:
+    """Whether the stream holds most of a leg's loud frames at under this ratio of their power."""
     theirs, ours = halves(pairs)
     loud = faint = 0
     for t in range(len(pairs)):
         sent, heard = frame_power(theirs[t]), frame_power(ours[t])
         if sent > _LOUD * level:
             loud += 1
-            faint += int(heard < _WEAKEST_HOP * sent)
+            faint += int(heard < ratio * sent)
     return 2 * faint > loud
 
 

@@ -15,13 +15,13 @@ from monitor.quality.model import Model, load_model
 from monitor.quality.no_reference.bandwidth import BandWatch
 from monitor.quality.no_reference.network import shipped_network
 from monitor.quality.no_reference.opinion import Opinion, after, listen
-from monitor.quality.other_sounds import has_other_talk, is_echo, is_music
+from monitor.quality.other_sounds import has_other_talk, is_fainter, is_music
 from monitor.quality.pairs import halves, unpaired
 from monitor.quality.pooling import GOOD_MOS, Summary
 from monitor.quality.search import Searcher
 from monitor.quality.tape import Tape
 from monitor.quality.texture import Excerpt
-from monitor.quality.track import Track, excerpt_of
+from monitor.quality.track import Peer, Track, excerpt_of
 from monitor.quality.verdict import Evidence, judge
 from monitor.results import Scale, Score, Window
 
@@ -59,6 +59,7 @@ class Scorer:
         scale: Scale | None = None,
         model: Model | None = None,
         started_at: float | None = None,
+        peer: Peer | None = None,
         known: Match | None = None,
         on_window: OnWindow | None = None,
         compact: bool = False,
@@ -70,6 +71,7 @@ class Scorer:
             )
         self._library, self._sample_rate, self._scale = library, sample_rate, scale
         self._model, self._started_at, self._compact = model or load_model(), started_at, compact
+        self._peer = peer
         self._hop_ms = round(hop_seconds * 1000 / BLOCK_MS) * BLOCK_MS
         self._window_ms = round(window_seconds * 1000 / BLOCK_MS) * BLOCK_MS
         self._summary, self._band_watch, self._on_window = Summary(), BandWatch(), on_window
@@ -127,6 +129,7 @@ class Scorer:
         started_at = None if self._started_at is None else self._started_at + origin
         alone_ms = 0 if known else self._window_ms
         self._searcher = Searcher(self._library, self._tape, self._sample_rate, started_at, alone_ms)
+        self._searcher.own.peer = self._peer
         self._follower = Follower(self._tape, self._searcher, self._window_ms, self._hop_ms, known)
 
     def _step(self, step_ms: int) -> None:
@@ -184,6 +187,7 @@ class Scorer:
             method="reference",
             scale=scale_of(rate),
             reference=track.name,
+            leg=track.peer.label if track.peer else None,
             hop_mos=fields["mos"] if upstream else None,
             delay_seconds=self._searcher.delay(track, follower.lag),
             reference_seconds=None if upstream else (follower.cursor + follower.lag) / 1000,
@@ -223,6 +227,6 @@ def compile_kernels() -> None:
     BandWatch().is_telephone_band(excerpt.frames)
     pairs = unpaired(1, excerpt.frames.shape[1])
     halves(pairs)
-    is_echo(pairs, 1.0)
+    is_fainter(pairs, 1.0, 1.0)
     has_other_talk(pairs, 1.0)
     is_music(*excerpt)

@@ -89,7 +89,7 @@ class Searcher:
         return match_near(track, lag, _SHORT_SPAN, *self.contour(FRAMES_PER_SECOND)).certainty > _PLAUSIBLE
 
     def find(self, *, legs: bool) -> Match | None:
-        """The surest place in a prompt; failing that, if `legs`, the nearest earlier leg."""
+        """The surest place in a prompt; else, if `legs`, the nearest earlier leg, of its own call first."""
         contour, first = self.contour(_SHORT_SPAN)
         matches = list(self._confirmed(self._library.prompt_places(contour, first), contour, first))
         if matches or not (legs and self._pairs_legs):
@@ -98,7 +98,15 @@ class Searcher:
             place for place in self._library.leg_places(self.own, contour, first) if self._precedes(*place)
         ]
         matches = list(self._confirmed(places, contour, first))
-        return min(matches, key=lambda match: self.delay(match.track, match.lag) or 0, default=None)
+        return min(matches, key=self._remoteness, default=None)
+
+    def _remoteness(self, match: Match) -> tuple[bool, float]:
+        peer = self.own.peer
+        return bool(peer and not peer.shares_call(match.track.peer)), self.delay(match.track, match.lag) or 0
+
+    def weakest_leg(self, leg: Track) -> float | None:
+        """As `Peer` says. Streams that have none are all of one call."""
+        return self.own.peer.weakest_leg(leg.peer) if self.own.peer else 0.0
 
     def delay(self, track: Track, lag: int) -> float | None:
         """Seconds by which the stream trails a track, where the two share a clock."""

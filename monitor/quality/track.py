@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,6 +16,18 @@ SPEECH_RANGE = 0.003
 # Audio whose active level stays under -70 dBov holds no speech.
 QUIETEST_LEVEL = 1e-7
 _BLOCK_MS = 10_000
+
+
+class Peer(Protocol):
+    """The stream that a leg's track belongs to. It knows which other streams are of its call."""
+
+    @property
+    def label(self) -> str: ...
+
+    def shares_call(self, other: Any) -> bool: ...
+
+    def weakest_leg(self, earlier: Any) -> float | None:
+        """It carries the speech of `earlier`. Down to what ratio of powers is that its reference?"""
 
 
 @dataclass(eq=False, slots=True)
@@ -32,6 +45,7 @@ class Track:
     started_at: float | None = None
     """When the first sample arrived, where that is known on the clock of those who follow this track."""
     follows: "Track | None" = None
+    peer: Peer | None = None
     textures: Textures = field(default_factory=lambda: np.empty((0, WIDTH), np.uint8))
     """Only a stream's own track has them."""
 

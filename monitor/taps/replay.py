@@ -7,12 +7,13 @@ from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 from monitor.engine.engine import Engine
-from monitor.engine.faults import NO_MEDIA, ONE_DIRECTION
 from monitor.engine.scoring import OnAudio
+from monitor.engine.snapshot import Progress
 from monitor.jit import kernel
-from monitor.results import Stream
+from monitor.results import Call, Stream
 from monitor.settings import Settings
 from monitor.taps.capture import Contents, read_capture
 from monitor.taps.clocks import on_one_clock
@@ -25,12 +26,36 @@ _TICK_SECONDS_WITHOUT_AUDIO = 4.0
 _MAX_DISORDER_SECONDS = 10.0
 _MAX_EMPTY_TICKS = 10
 _MAX_TICK_BYTES = 32 << 20
-_DOUBTFUL_STREAMS = 16
 
 _log = logging.getLogger(__name__)
 
 
+class Options(TypedDict, total=False):
+    reference: str | PathLike[str] | None
+    """A prompt, or a folder of them."""
+    audio: bool
+    """Without it, only packets are counted."""
+    on_audio: OnAudio | None
+    """Is given what each listener heard."""
+    on_progress: Callable[[int], None] | None
+    """Is given the number of bytes read so far."""
+
+
 def analyze(
+    path: str | PathLike[str], settings: Settings | None = None, **options: Unpack[Options]
+) -> Iterator[Stream]:
+    """Yield each stream of a pcap or pcapng file as it ends. The path `-` is standard input."""
+    return (stream for progress in examine(path, settings, **options) for stream in progress.finished)
+
+
+def analyze_calls(
+    path: str | PathLike[str], settings: Settings | None = None, **options: Unpack[Options]
+) -> Iterator[Call]:
+    """Yield each call of a pcap or pcapng file as it ends, with its verdict."""
+    return (call for progress in examine(path, settings, **options) for call in progress.calls)
+
+
+def examine(
     path: str | PathLike[str],
     settings: Settings | None = None,
     *,
@@ -38,12 +63,7 @@ def analyze(
     audio: bool = True,
     on_audio: OnAudio | None = None,
     on_progress: Callable[[int], None] | None = None,
-) -> Iterator[Stream]:
-    """Yield each stream of a pcap or pcapng file as it ends. The path `-` is standard input.
-
-    `reference` is a prompt or a folder of them. Without `audio`, only packets are counted.
-    `on_audio` is given what each listener heard, and `on_progress` the number of bytes read so far.
-    """
+) -> Iterator[Progress]:
     settings = settings or Settings()
     settings = replace(
         settings,
@@ -56,10 +76,9 @@ def analyze(
     first = next(batches)  # A bad file is refused before the references are loaded.
     engine = Engine(settings, on_audio=on_audio, publishes=False)
     tick_seconds = _TICK_SECONDS if settings.audio else _TICK_SECONDS_WITHOUT_AUDIO
-    streams = replay(engine, on_one_clock(chain([first], batches)), tick_seconds)
-    for stream in _without_capture_faults(streams, engine):
-        has_rtp |= stream.packets > 0
-        yield stream
+    for progress in replay(engine, on_one_clock(chain([first], batches)), tick_seconds):
+        has_rtp = has_rtp or any(stream.packets for stream in progress.finished)
+        yield progress
     if not has_rtp:
         _log.warning("the capture holds no RTP streams; %s", contents)
     if malformed := sum(tap.malformed for tap in engine.snapshot.taps.values()):
@@ -70,8 +89,8 @@ def analyze(
         )
 
 
-def replay(engine: Engine, batches: Iterable[PacketBatch], tick_seconds: float) -> Iterator[Stream]:
-    """Feed the batches to the engine a tick's worth at a time, and yield the streams that end."""
+def replay(engine: Engine, batches: Iterable[PacketBatch], tick_seconds: float) -> Iterator[Progress]:
+    """Feed the batches to the engine a tick's worth at a time, and yield what each tick produced."""
     began, latest = math.nan, 0.0
     fed_bytes = 0
     for batch in batches:
@@ -85,7 +104,7 @@ def replay(engine: Engine, batches: Iterable[PacketBatch], tick_seconds: float) 
                 began = latest = time
             elif time >= began + tick_seconds:
                 for now in _ticks(began, time, tick_seconds):
-                    yield from engine.tick(now).finished
+                    yield engine.tick(now)
                 began, fed_bytes = time, 0
             count, latest = _within(packets, began - _MAX_DISORDER_SECONDS, began + tick_seconds, latest)
             engine.feed(PacketBatch(batch.tap, packets[:count], batch.data))
@@ -93,7 +112,7 @@ def replay(engine: Engine, batches: Iterable[PacketBatch], tick_seconds: float) 
         if batch.malformed:
             engine.feed(PacketBatch(batch.tap, packets, batch.data, malformed=batch.malformed))
         if (fed_bytes := fed_bytes + len(batch.data)) > _MAX_TICK_BYTES:
-            yield from engine.tick(latest).finished
+            yield engine.tick(latest)
             fed_bytes = 0
     yield from _finish(engine, latest)
 
@@ -104,24 +123,8 @@ def _ticks(began: float, until: float, tick_seconds: float) -> list[float]:
     return [*(began + (until - began) * step / count for step in range(1, count)), until]
 
 
-def _finish(engine: Engine, now: float) -> list[Stream]:
-    return engine.tick(now).finished + engine.finish().finished
-
-
-def _without_capture_faults(streams: Iterable[Stream], engine: Engine) -> Iterator[Stream]:
-    """The first streams with an audio fault wait for the end, which may put the blame on the capture."""
-    doubtful: list[Stream] = []
-    for stream in streams:
-        if stream.audio_fault and len(doubtful) < _DOUBTFUL_STREAMS:
-            doubtful.append(stream)
-        else:
-            yield stream
-    warnings = engine.snapshot.warnings
-    for stream in doubtful:
-        if stream.audio_fault == "one_way":
-            yield replace(stream, audio_fault=None) if ONE_DIRECTION in warnings else stream
-        elif NO_MEDIA not in warnings:
-            yield stream
+def _finish(engine: Engine, now: float) -> list[Progress]:
+    return [engine.tick(now), engine.finish()]
 
 
 @kernel

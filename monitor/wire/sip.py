@@ -21,6 +21,7 @@ _CONTENT_LENGTH = re.compile(
 _IRREGULAR = re.compile(rb"\n(?:(?<!\r\n)|(?![\w.-]+:))")
 _SDP_PART = re.compile(r"^v=0\r?$", re.MULTILINE)
 _QUOTED_NAME = re.compile(r'\s*"((?:[^"\\]|\\.)*)"')
+_URI_USER = re.compile(r"(?:sips?|tel):([^@;>]*)", re.IGNORECASE)
 _PASSWORD = re.compile(r"^(sips?:[^:@]*):[^@]*@", re.IGNORECASE)
 
 
@@ -94,6 +95,12 @@ def _party(header: str) -> Party:
     uri = user + at + re.split("[;?]", host)[0]
     tag = re.search(r"\btag\s*=\s*([^;\s]+)", parameters, re.IGNORECASE)
     return Party((f"{name} <{uri}>" if name else uri)[:MAX_TEXT_CHARACTERS], tag[1] if tag else "")
+
+
+def user_of(address: str) -> str:
+    """The number or user name in a `Party`'s text."""
+    match = _URI_USER.search(address)
+    return match[1] if match else address.partition("@")[0]
 
 
 class SipFramer:

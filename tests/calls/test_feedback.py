@@ -35,8 +35,8 @@ def test_loss_after_the_tap_is_kept_apart_and_reaches_the_group():
     snapshot = Watch(voice(12), downstream, audio=False).until(12)
     (stream,) = snapshot.streams
     assert (stream.lost, stream.reported.lost, stream.reported.jitter_seconds) == (0, 100, 0.01)
-    assert snapshot.packets["192.0.2.0/24", "PCMU"][1:] == (0, 0, 100)
-    assert snapshot.calls() == {("192.0.2.0/24", "bad"): 1}
+    assert snapshot.packets["192.0.2.0/24", "PCMU"][1:] == (0, 0, 100, 0)
+    assert snapshot.calls_by_quality() == {("192.0.2.0/24", "good"): 1, ("other", "bad"): 1}
 
 
 def test_round_trip_time_lowers_network_mos():

@@ -38,7 +38,7 @@ def test_a_signal_ends_the_streams_and_writes_them_everywhere(spawn, callscope, 
     record = json.loads((tmp_path / "calls.jsonl").read_text())
     assert (record["codec"], record["reference"], record["state"]) == ("PCMU", "builtin", "scored")
     assert json.loads(callscope("calls", "--json").stdout)["mos"] == record["mos"]
-    assert re.search(rf"Z ended src=\S+ .* mos={record['mos']:.2f}", watch.output)
+    assert re.search(rf"Z ended verdict=good .* mos={record['mos']:.2f}", watch.output)
     assert "\x1b" not in watch.output
 
 

@@ -36,6 +36,7 @@ from tests.captures import (
     pcapng,
     receiver_report,
     sdp,
+    streams_of,
     udp,
     voice,
 )
@@ -176,11 +177,11 @@ def main(packets, captures, seed):
             (path := Path(folder, "capture")).write_bytes(file_of(frames, chance, is_damaged))
             try:
                 engine = Engine(Settings(max_streams=64), references={})
-                ended = list(replay(engine, read_capture(path), 0.5))
+                ended = streams_of(replay(engine, read_capture(path), 0.5))
             except InputError:
                 assert is_damaged
                 continue
-            assert not engine.snapshot.failed_streams
+            assert not (engine.snapshot.failed_streams or engine.snapshot.failed_calls)
             history.write(ended)
             assert report_page("", ended) and Metrics(Settings()).render(engine.snapshot)
             streams += len(ended)

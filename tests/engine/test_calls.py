@@ -2,7 +2,7 @@
 
 import pytest
 
-from monitor.engine import faults
+from monitor.verdict.capture import WARNINGS
 from monitor.wire.batch import CallEnded, Datagram, Endpoint, ExpectedMedia
 from monitor.wire.formats import PayloadFormat
 from tests.captures import ALICE, BOB, EPOCH, Dialog, Watch, finished, rtp, sdp, voice
@@ -21,7 +21,7 @@ def hold(call, start, end):
 def test_a_call_names_its_streams_and_ends_them():
     call = Dialog()
     watch = Watch(call.invite(), both_ways(6), call.bye(6))
-    assert watch.until(5).calls() == {("192.0.2.0/24", "good"): 1, ("198.51.100.0/24", "good"): 1}
+    assert watch.until(5).calls_by_quality() == {("192.0.2.0/24", "good"): 1, ("198.51.100.0/24", "good"): 1}
     assert watch.until(7).streams == ()
     assert {stream.src: stream.user_agent for stream in watch.finished} == {
         str(ALICE): "Alice's phone",
@@ -86,7 +86,7 @@ def test_an_announcement_is_scored():
 def test_one_way_audio():
     call = Dialog()
     watch = Watch(call.invite(), voice(8), call.bye(8), audio=False)
-    assert watch.until(6).audio_faults == {("192.0.2.0/24", "one_way"): 1}
+    assert watch.until(6).audio_faults == {("198.51.100.0/24", "one_way"): 1}
     assert watch.until(10).audio_faults == {}
     assert [stream.audio_fault for stream in watch.finished] == ["one_way"]
 
@@ -145,15 +145,15 @@ def test_a_mirror_of_one_direction_is_one_warning(answers_seen, caplog):
     invites = [Dialog(str(at), at).invite()[: 1 + answers_seen] for at in callers]
     watch = Watch(*invites, *(voice(10, at) for at in callers), audio=False)
     snapshot = watch.until(9)
-    assert (snapshot.audio_faults, snapshot.warnings) == ({}, (faults.ONE_DIRECTION,))
+    assert (snapshot.audio_faults, snapshot.warnings) == ({}, (WARNINGS["one_direction"],))
     assert [stream.audio_fault for stream in watch.engine.finish().finished] == [None] * 5
-    assert caplog.messages == [faults.ONE_DIRECTION]
+    assert caplog.messages == [WARNINGS["one_direction"]]
 
 
 def test_a_capture_of_sip_alone_is_one_warning(caplog):
     calls = [Dialog(str(n)) for n in range(5)]
     assert finished(*(call.invite() + call.bye(10) for call in calls), audio=False) == []
-    assert caplog.messages == [faults.NO_MEDIA]
+    assert caplog.messages == [WARNINGS["no_media"]]
 
 
 def test_a_tap_that_is_a_party_describes_its_own_call():
@@ -198,9 +198,9 @@ def test_digital_silence_both_ways_is_dead_air(payload_type, silence):
     call = Dialog()
     watch = Watch(call.invite(), muted(both_ways(20, payload_type=payload_type), silence), call.bye(20))
     assert watch.until(14).streams_by_state() == {"silent": 2}
-    assert [(live.score.mos, live.score.cause) for live in watch.until(18).streams] == [(1, "dead_air")] * 2
     watch.until(22)
-    assert [(stream.mos, stream.cause) for stream in watch.finished] == [(1, "dead_air")] * 2
+    assert [(stream.mos, stream.cause) for stream in watch.finished] == [(None, "dead_air")] * 2
+    assert [(call.verdict, call.findings[0].kind) for call in watch.calls] == [("bad", "dead_air")]
 
 
 def test_one_muted_side_is_not_dead_air():

@@ -13,7 +13,7 @@ from monitor.synth.damage import add_noise
 from monitor.synth.encode import encode
 from monitor.taps.replay import replay
 from monitor.wire.batch import Datagram, PacketBatch, SampleBatch
-from tests.captures import ALICE, BOB, EPOCH, Dialog, Watch, finished, in_order, lose, rtp, voice
+from tests.captures import ALICE, BOB, EPOCH, Dialog, Watch, finished, in_order, lose, rtp, streams_of, voice
 
 
 def scores(watch):
@@ -74,7 +74,7 @@ def test_rtp_gives_the_windows_of_the_same_audio_from_a_file():
     pieces = []
     traffic = [PacketBatch.of("test", lose(voice(12), 0.05))]
     engine = Engine(Settings(), on_audio=lambda _id, _label, samples, *_: pieces.append(samples.copy()))
-    (by_seconds,) = replay(engine, traffic, 1.0)
+    (by_seconds,) = streams_of(replay(engine, traffic, 1.0))
     watch = Watch(lose(voice(12), 0.05))
     watch.until(25)
     scorer = Scorer(Library({"prompt": builtin_prompt()}, pair_legs=False), 8000)
@@ -199,7 +199,7 @@ def test_a_relay_that_changes_nothing_does_not_hide_damage_from_upstream():
         Datagram(d.time + 0.002, BOB._replace(port=2), ALICE._replace(port=2), d.payload) for d in sent
     ]
     engine = Engine(Settings(), references={})
-    streams = replay(engine, [PacketBatch.of("test", in_order(sent, relayed))], 1.0)
+    streams = streams_of(replay(engine, [PacketBatch.of("test", in_order(sent, relayed))], 1.0))
     first, second = sorted(streams, key=lambda stream: stream.started_at)
     assert first.mos < 3.3 and second.mos < 3.3
     assert second.hop_mos is None or second.hop_mos > 4.1

@@ -7,10 +7,12 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 from monitor.engine.snapshot import LiveStream, Snapshot
+from monitor.export.calls import call_key, worst_calls
 from monitor.export.metrics import Metrics
 from monitor.export.server import Server
-from monitor.results import Moment, Score, Stream
+from monitor.results import Call, Moment, Score, Stream
 from monitor.settings import Address, Settings
+from monitor.verdict.live import LiveCall
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 DIMENSIONS = dict.fromkeys(["noisiness", "discontinuity", "coloration", "loudness"], 4.2)
@@ -41,10 +43,19 @@ def live(number=0, mos=4.4, cause=None, reference=None, **fields):
     rated = {"mos": mos, "nsim": 0.9, "method": "reference", **DIMENSIONS} if mos else {}
     score = Score(state="scored" if mos else "silent", cause=cause, reference=reference, **rated)
     started_at = NOW - timedelta(minutes=2)
+    fields.setdefault("severity", "bad" if fields.get("audio_fault") or (mos or 5) < 3.6 else "note")
     return LiveStream(id=number, score=score, started_at=started_at, **_common(number, mos) | fields)
 
 
+def _live_call(streams):
+    key, worst = call_key(streams[0]), streams[0]
+    times = {"started_at": worst.started_at, "ended_at": NOW}
+    record = Call(id=key, call=key, verdict=worst.quality, in_progress=True, **times)
+    return LiveCall(record, (), {stream.group: stream.quality for stream in reversed(streams)})
+
+
 def snapshot(streams, seconds=0, **fields):
+    fields.setdefault("calls", tuple(map(_live_call, worst_calls(streams))))
     return Snapshot(time=NOW.timestamp() + seconds, streams=tuple(streams), **fields)
 
 

@@ -21,7 +21,7 @@ def with_series(text):
 
 
 def full_scrape():
-    histogram = Histogram((1,) * len(MOS_EDGES), 40.0)
+    histogram = Histogram((1,) * len(MOS_EDGES) + (0,), 40.0)
     with closing(Spool("records", print)) as spool:
         return scrape(
             Metrics(Settings(), [spool]),
@@ -50,7 +50,7 @@ def test_a_prompt_whose_file_name_is_not_utf_8_spoils_no_scrape():
 def test_no_control_character_reaches_any_label():
     hostile = "a\x1b[2J\r\0\x7f\x9b\u202eé"
     packets = {("trunk", codec): PacketCounts(1, 0, 0, 0) for codec in (hostile, hostile.replace("\r", "\a"))}
-    histograms = {("trunk", hostile): Histogram((1,) * len(MOS_EDGES), 40.0)}
+    histograms = {("trunk", hostile): Histogram((1,) * len(MOS_EDGES) + (0,), 40.0)}
     streams = [live(1, call_id=hostile, codec=hostile, group=hostile)]
     text = scrape(Metrics(Settings()), streams, packets=packets, window_network_mos=histograms)
     assert text.replace("\n", "").isprintable()
@@ -80,7 +80,7 @@ def test_what_was_not_measured_has_no_series():
 
 def test_named_groups_start_at_zero():
     text = scrape(Metrics(Settings(groups=(Group("quiet"),))), [])
-    assert [sample.value for sample in samples(text, "callscope_calls", group="quiet")] == [0, 0, 0]
+    assert [sample.value for sample in samples(text, "callscope_calls", group="quiet")] == [0, 0, 0, 0]
     assert samples(text, "callscope_windows_total", group="quiet", cause="dead_air")[0].value == 0
 
 

@@ -81,14 +81,7 @@ def test_a_conference_is_not_noise(dialogue):
     assert summary.mos > 4.1 and summary.mos_min > 3
 
 
-@pytest.mark.parametrize("level_db", [-45, -30])
-def test_the_way_back_is_no_leg_of_its_echo(dialogue, level_db):
-    far, near = dialogue
-    windows = after_a_leg(far, near + damage.amplify(np.roll(far, RATE // 7), level_db))
-    assert "reference" not in {window.method for window in windows}
-
-
-@pytest.mark.parametrize(("gain_db", "snr_db"), [(-18, 60), (0, 8)])
+@pytest.mark.parametrize(("gain_db", "snr_db"), [(-30, 60), (0, 8)])
 def test_a_quiet_or_noisy_hop_is_still_a_hop(other_speech, gain_db, snr_db):
     first = other_speech[: 20 * RATE]
     windows = after_a_leg(first, damage.amplify(damage.add_noise(first, RATE, snr_db), gain_db))

@@ -4,10 +4,10 @@ import gzip
 import pytest
 
 import monitor
-from monitor.engine import faults
 from monitor.export.records import to_json
 from monitor.settings import Settings
 from monitor.taps import capture
+from monitor.verdict.capture import WARNINGS
 from tests.captures import ALICE, BOB, Dialog, ethernet, frame, ip, pcap, pcapng, voice
 
 FRAMES = [frame(datagram) for datagram in voice(4)]
@@ -80,7 +80,7 @@ def test_a_pipe(callscope):
 def test_a_short_snap_length_leaves_the_statistics(analyze, caplog):
     (stream,) = analyze(pcap(FRAMES, snap=96), audio=True)
     assert (stream.packets, stream.state, stream.mos) == (200, "unsupported_codec", None)
-    assert caplog.messages == [faults.CUT]
+    assert caplog.messages == [WARNINGS["cut_packets"]]
 
 
 def test_captures_joined_out_of_order(analyze):

@@ -8,9 +8,9 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from monitor.engine.snapshot import BAD_MOS
 from monitor.export.calls import summary, worst_calls
 from monitor.results import SATISFACTION, Stream
+from monitor.verdict.policy import BAD_MOS
 
 
 def live_page(whip: bool) -> str:

@@ -1,0 +1,1 @@
+"""From evidence about streams to one verdict for each call. docs/verdict.md describes the rules."""

@@ -1,0 +1,1 @@
+"""Who made which sound when, and whether it came back as an echo, from the audio of both directions."""
