@@ -21,6 +21,7 @@ from dashboards.panels import (
     setting,
     variable,
 )
+from dashboards.probes import probes
 from monitor.verdict.policy import BAD_MOS
 
 ROOT = Path(__file__).parent.parent
@@ -180,7 +181,8 @@ def operator_rules():
 def generated_files():
     encoder = JSONEncoder(sort_keys=True, indent=2)
     files = {
-        f"dashboards/{make.__name__}.json": encoder.encode(make()) + "\n" for make in (fleet, call, health)
+        f"dashboards/{make.__name__}.json": encoder.encode(make()) + "\n"
+        for make in (fleet, call, health, probes)
     }
     return files | {"deploy/kubernetes/prometheusrule.yaml": operator_rules()}
 

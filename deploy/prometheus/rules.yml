@@ -187,6 +187,22 @@ groups:
           summary: '{{ $labels.instance }} cannot write its {{ $labels.output }}'
           runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#callscopeoutputfailing'
 
+      # One failed call may be chance. The second clause serves a target that is called seldom.
+      - alert: CallscopeProbeFailing
+        expr: |
+          max by (target) (
+            callscope_probe_success == 0 and on (instance, target) (
+              callscope_probe_calls_total{result="fail"} - min_over_time(callscope_probe_calls_total{result="fail"}[5m]) >= 2
+              or callscope_probe_success offset 3m == 0
+            )
+          )
+        labels: {severity: page}
+        annotations:
+          summary: >-
+            Test calls to {{ $labels.target }} fail
+            {{- range printf "topk(1, callscope_probe_failure{target=%q})" $labels.target | query }}: {{ .Labels.reason }}{{ end }}
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#callscopeprobefailing'
+
       # A target labelled `optional` is missed only if it has run lately, or if no other is up.
       - alert: CallscopeDown
         expr: |

@@ -230,3 +230,33 @@ tests:
             exp_annotations:
               summary: Always firing. If it stops arriving, alerting is broken.
               runbook_url: docs/runbook.md#callscopewatchdog
+
+  - name: a probe's target pages by name at its second failed call, or after three minutes
+    interval: 1m
+    input_series:
+      - series: callscope_probe_success{instance="p", target="dead"}
+        values: 1 1 1 0 0
+      - series: callscope_probe_calls_total{instance="p", target="dead", result="fail"}
+        values: 0 0 0 1 2
+      - series: callscope_probe_failure{instance="p", target="dead", reason="unreachable"}
+        values: _ _ _ 1 1
+      - series: callscope_probe_success{instance="p", target="once"}
+        values: 1 1 1 1 0
+      - series: callscope_probe_calls_total{instance="p", target="once", result="fail"}
+        values: 7 7 7 7 8
+      - series: callscope_probe_success{instance="p", target="seldom"}
+        values: 1 0 0 0 0
+      - series: callscope_probe_calls_total{instance="p", target="seldom", result="fail"}
+        values: 0 1 1 1 1
+    alert_rule_test:
+      - alertname: CallscopeProbeFailing
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: page, target: dead}
+            exp_annotations:
+              summary: "Test calls to dead fail: unreachable"
+              runbook_url: docs/runbook.md#callscopeprobefailing
+          - exp_labels: {severity: page, target: seldom}
+            exp_annotations:
+              summary: Test calls to seldom fail
+              runbook_url: docs/runbook.md#callscopeprobefailing
