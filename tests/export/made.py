@@ -55,8 +55,9 @@ def _live_call(streams):
 
 
 def snapshot(streams, seconds=0, **fields):
+    streams = tuple(streams)
     fields.setdefault("calls", tuple(map(_live_call, worst_calls(streams))))
-    return Snapshot(time=NOW.timestamp() + seconds, streams=tuple(streams), **fields)
+    return Snapshot(time=NOW.timestamp() + seconds, streams=streams, **fields)
 
 
 @contextmanager
