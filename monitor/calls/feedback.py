@@ -18,7 +18,7 @@ class Interval(NamedTuple):
     """The time since a receiver's report before."""
 
     start: float
-    expected: int
+    expected: float
     lost_beyond: float
     """Packets that passed the tap and did not arrive."""
     loop_seconds: float | None
@@ -29,8 +29,8 @@ class Feedback:
         self._table, self._slot = table, slot
         self._sent_at: dict[int, float] = {}
         self._gaps = 0, 0
-        self._reported_counts = Counts(time=table.last_time(slot))
-        self._compared_lost = self._expected = 0
+        self._started_at = self._reported_at = table.last_time(slot)
+        self._compared_lost = self._expected = self._reported_gaps = 0
         self._stated_round_trip_seconds: float | None = None
         self.report: EndpointReport | None = None
         self.reported_lost = 0
@@ -58,17 +58,11 @@ class Feedback:
     def received(self, report: ReceptionReport, time: float, clock_rate: int) -> Interval:
         loop_seconds = None
         if report.last_stamp and report.last_stamp in self._sent_at:
-            loop_seconds = time - self._sent_at[report.last_stamp] - report.held_seconds
-            if abs(loop_seconds) < _MAX_ROUND_TRIP_SECONDS:
-                self.loop_seconds = loop_seconds = max(loop_seconds, 0.0)
-            else:
-                loop_seconds = None
-        counts, earlier, reported_before = (
-            self._table.counts(self._slot),
-            self._reported_counts,
-            self.reported_lost,
-        )
-        expected, self._reported_counts = counts.expected, counts
+            measured = time - self._sent_at[report.last_stamp] - report.held_seconds
+            if abs(measured) < _MAX_ROUND_TRIP_SECONDS:
+                self.loop_seconds = loop_seconds = max(measured, 0.0)
+        counts, reported_before = self._table.counts(self._slot), self.reported_lost
+        expected = counts.expected
         before = self.report.lost if self.report else None
         if before is None:  # It may count from long before the capture began.
             self.reported_lost = min(max(report.lost, 0), round(report.loss_ratio * expected) + 1)
@@ -83,12 +77,19 @@ class Feedback:
         self._compare(report, expected)
         if not self.capture_is_lossy:
             self.agreed_at = time
-        seen_lost = counts.lost + counts.capture_lost - earlier.lost - earlier.capture_lost
-        # The count since the last report and the report's own ratio must both show a loss.
-        lost = min(
-            self.reported_lost - reported_before, 2 * report.loss_ratio * (expected - earlier.expected) + 1
+        start, self._reported_at = self._reported_at, time
+        sent = expected * (time - start) / max(counts.time - self._started_at, 1.0)
+        ratio = report.loss_ratio * self._share_beyond(report, self.reported_lost - reported_before)
+        return Interval(start, sent, ratio * sent, loop_seconds)
+
+    def _share_beyond(self, report: ReceptionReport, newly_lost: int) -> float:
+        """How much of the loss that is new in a report the tap did not see, up to the same packet."""
+        counts = self.counts()
+        gaps = sum(
+            self._table.gaps_up_to(self._slot, report.highest_sequence) or (counts.lost, counts.capture_lost)
         )
-        return Interval(earlier.time, expected - earlier.expected, lost - max(seen_lost, 0), loop_seconds)
+        seen, self._reported_gaps = max(gaps - self._reported_gaps, 0), gaps
+        return max(newly_lost - seen, 0) / max(newly_lost, 1)
 
     def extended(self, metrics: VoipMetrics) -> None:
         self.report = replace(self.report or EndpointReport(), mos=metrics.mos)

@@ -150,8 +150,9 @@ class Intake:
         was_lossy = stream.feedback.capture_is_lossy
         interval = stream.feedback.received(report, time, stream.format.clock_rate)
         if stream.is_voice:
-            lost = min(interval.lost_beyond, interval.expected)
-            stream.flow.add_loss(Loss(interval.start, time, lost, interval.expected), is_reported=True)
+            stream.flow.add_loss(
+                Loss(interval.start, time, interval.lost_beyond, interval.expected), is_reported=True
+            )
             if interval.loop_seconds is not None:
                 stream.flow.add_loop(time, interval.loop_seconds)
         if not stream.feedback.capture_is_lossy:

@@ -127,7 +127,8 @@ class Flow:
         loud_echoes = (
             (start, end) for start, end, echo in self.echoes if echo.level_db > _OPEN_MICROPHONE_DB
         )
-        return union(self.talk, self.sounds[Sound.TONE], self.sounds[Sound.OTHER], self.keyed, loud_echoes)
+        alive = Sound.TALK, Sound.TONE, Sound.OTHER, Sound.BACKGROUND
+        return union(*(self.sounds[sound] for sound in alive), self.keyed, loud_echoes)
 
     def loop_samples(self) -> Iterator[tuple[float, float]]:
         return zip(self.loops[::2], self.loops[1::2], strict=True)

@@ -4,10 +4,10 @@ from itertools import zip_longest
 
 from monitor.verdict import policy
 from monitor.verdict.call import Leg
-from monitor.verdict.flow import Flow
+from monitor.verdict.flow import SPURT_GAP_SECONDS, Flow
 from monitor.verdict.hearing.activity import Sound
 from monitor.verdict.route import RUN_ON_SECONDS, Direction
-from monitor.verdict.spans import Span, intersection, length, overlap
+from monitor.verdict.spans import Span, intersection, length, overlap, union
 
 # "Hello?" and "Can you hear me?" are short, and a wait for the answer follows.
 _TRY_SECONDS, _SHORTEST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS, _TRIES_SHARE = 2.2, 1.1, 8.0, 0.6
@@ -45,6 +45,9 @@ def tries_in_vain(direction: Direction, stretch: Span) -> bool:
     spurts, dialog = intersection(direction.talk, [stretch]), direction.hop.leg.dialog
     if len(spurts) < policy.TRIES - 1:
         return False
+    # The loudest syllables of a faint talker, or of a tune, are short too, but no wait lies between them.
+    sounds = union(spurts, intersection(direction.sound(Sound.OTHER), [stretch]), bridge=SPURT_GAP_SECONDS)
+    spurts = [span for span in sounds if overlap(spurts, *span)]
     run = longest = tries = 0
     for (start, end), following in zip_longest(spurts, spurts[1:]):
         wait_seconds = following[0] - end if following else _SHORTEST_WAIT_SECONDS

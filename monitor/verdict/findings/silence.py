@@ -4,6 +4,7 @@ Mute, silence suppression and a recorder look the same in the silent direction. 
 in a party that calls out in vain, in speech that enters a relay, or in a sender that had never paused.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 from monitor.calls.dialog import CALLER
@@ -45,6 +46,7 @@ def no_packets(direction: Direction, context: Context) -> Iterator[Fault]:
 def no_speech(direction: Direction, context: Context) -> Iterator[Fault]:
     """Packets flow, and hold nothing but silence or steady noise."""
     back, two_way = direction.back, direction.hop.leg.two_way(context.heard_until)
+    two_way = intersection(two_way, [(direction.hop.leg.call.settled_until, math.inf)])
     if not (stretches := difference(two_way, direction.talk, policy.FAULT_SECONDS)):
         return
     stretches = intersection(stretches, union(direction.flowing, bridge=policy.NO_PACKETS_SECONDS))
@@ -115,7 +117,8 @@ def _stopped(hop: Hop, stretch: Span, context: Context) -> Iterator[Fault]:
 def _is_outage(direction: Direction, gap: Span, agreed: Span, context: Context) -> bool:
     """Whether a sender that has no reason to pause sent nothing."""
     (start, end), leg = gap, direction.hop.leg
-    if any(flow.said_goodbye for flow in direction.flows):
+    # One that began before the call was last settled has been judged, with evidence that is now gone.
+    if start < leg.call.settled_until or any(flow.said_goodbye for flow in direction.flows):
         return False
     if start - agreed[0] > RUN_ON_SECONDS:
         return start <= context.heard_until and not may_pause(direction, start)

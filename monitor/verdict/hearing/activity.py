@@ -23,10 +23,12 @@ class Sound(IntEnum):
     """Voiced, and loud enough to be meant for the other party. Music can pass for it."""
     TONE = 1
     OTHER = 2
-    """Anything else that changes: faint or unvoiced speech, music, knocks, a street."""
+    """Anything else that stands out: faint or unvoiced speech, notes of music, knocks."""
     STATIC = 3
     """Loud white noise that spills over the telephone band, as no modem's signal does."""
-    NOISE = 4
+    BACKGROUND = 4
+    """What changes without standing out: soft music, a street."""
+    NOISE = 5
     """Anything steady but digital silence. It is reported only where nothing else is heard."""
 
 
@@ -34,6 +36,7 @@ _FAINTEST_DB, _TALK_DB, _LOUD_DB, _DIGITAL_SILENCE_DB = -62.0, -50.0, -32.0, -75
 _OVER_FLOOR_DB, _TALK_OVER_FLOOR_DB, _UNDER_PEAK_DB, _OVER_ECHO_DB = 10.0, 17.0, 32.0, 9.0
 _ECHO_DECAY_DB = 1.5  # A row, as in a room that reverberates for 0.8 s.
 _BRIDGED_ROWS, _FEWEST_ROWS, _WORD_ROWS, _VOICED_ROWS = 4, 3, 8, 4
+_BEEP_ROWS, _PURE_DB, _BEEP_STEP_DB = 9, -5.0, 0.5
 _VOICED_DB, _TONAL_DB, _TONE_STEP_DB, _TONAL_SHARE = -13.0, -8.5, 1.3, 0.7
 # Steady noise is steady only on average, so its changes are measured between stretches of 200 ms.
 _STRETCH_ROWS, _CHANGE_DB, _EDGE_DB = 10, 2.0, 10.0
@@ -50,14 +53,26 @@ def find_sounds(rows: Floats, first: int, sent: Floats, echo_rows: int, echo_db:
         peak = max(peak, rows[t, LEVEL])
     floor = noise_floor(rows)
     least = max(floor + _OVER_FLOOR_DB, peak - _UNDER_PEAK_DB, _FAINTEST_DB)
-    is_active, is_echo, echo = np.zeros(len(rows), np.bool_), np.zeros(len(rows), np.bool_), SILENCE_DB
+    # Rows that stand out are active, unless they are an echo or a beep.
+    is_active, is_other, echo = np.zeros(len(rows), np.bool_), np.zeros(len(rows), np.bool_), SILENCE_DB
     for t in range(len(rows)):
         source = min(max(t + 2 - echo_rows, 0), len(rows) - 1)
         echo = max(echo - _ECHO_DECAY_DB, sent[source, LEVEL] + echo_db + _OVER_ECHO_DB)
-        is_echo[t] = echo > rows[t, LEVEL] > least
-        is_active[t] = rows[t, LEVEL] > least and not is_echo[t]
+        is_other[t] = echo > rows[t, LEVEL] > least
+        is_active[t] = rows[t, LEVEL] > least and not is_other[t]
 
     sounds, count = np.empty((len(rows), 3), np.int64), 0
+    start = first
+    for t in range(first, len(rows) + 1):  # A beep may follow a word with no pause.
+        if t == len(rows) or not (is_active[t] and _continues_beep(rows[start], rows[t])):
+            if t - start >= _BEEP_ROWS:
+                sounds[count], is_active[start:t], is_other[start:t] = (
+                    (Sound.TONE.value, start, t),
+                    False,
+                    True,
+                )
+                count += 1
+            start = t
     start = last = -1
     for t in range(first, len(rows) + _BRIDGED_ROWS + 1):
         if t < len(rows) and is_active[t]:
@@ -70,12 +85,18 @@ def find_sounds(rows: Floats, first: int, sent: Floats, echo_rows: int, echo_db:
     for start in range(first, len(rows), ROWS_PER_SECOND):
         end, bursts = min(start + ROWS_PER_SECOND, len(rows)), 0
         for t in range(start, end):
-            bursts += is_active[t] or is_echo[t]
+            bursts += is_active[t] or is_other[t]
         sound = -1 if bursts else _background(rows[max(end - ROWS_PER_SECOND, 0) : end])
         if sound >= 0:
             sounds[count] = sound, start, end
             count += 1
     return sounds[:count]
+
+
+@vector_kernel
+def _continues_beep(first: Floats, row: Floats) -> bool:
+    is_pure = min(first[CONCENTRATION], row[CONCENTRATION]) > _PURE_DB
+    return bool(is_pure and abs(row[LEVEL] - first[LEVEL]) < _BEEP_STEP_DB)
 
 
 @vector_kernel
@@ -109,7 +130,7 @@ def _background(rows: Floats) -> int:
         return Sound.TONE.value
     if _is_static(rows):
         return Sound.STATIC.value
-    return Sound.OTHER.value if level > _TALK_DB and _changes(rows) else Sound.NOISE.value
+    return Sound.BACKGROUND.value if level > _TALK_DB and _changes(rows) else Sound.NOISE.value
 
 
 @vector_kernel
