@@ -24,7 +24,7 @@ from monitor.export.metrics import Metrics
 from monitor.export.outputs import open_outputs
 from monitor.export.server import Server
 from monitor.export.spool import Spool
-from monitor.results import Stream
+from monitor.results import Call, Stream
 from monitor.settings import Settings
 from monitor.taps.device import DeviceTap
 from monitor.taps.interface import InterfaceTap
@@ -66,6 +66,11 @@ class Monitor:
     @property
     def healthy(self) -> bool:
         return not self.ready or time.monotonic() - self._ticked_at < _STALLED_SECONDS
+
+    async def record_of(self, call_id: str) -> Call | None:
+        if not self.ready:
+            return None
+        return await asyncio.wrap_future(self._worker.submit(self.engine.record_of, call_id))
 
     def add_tap(self, tap: Tap) -> None:
         """Feed the engine from `tap`, and close it when the run ends."""

@@ -19,7 +19,7 @@ from monitor.engine.snapshot import Progress, Snapshot
 from monitor.engine.streams import ACQUIRING, AudioStream, RtpStream
 from monitor.engine.totals import Totals
 from monitor.engine.warmup import compile_kernels
-from monitor.results import Score
+from monitor.results import Call, Score
 from monitor.settings import Settings
 from monitor.wire.batch import Batch, PacketBatch, SampleBatch
 
@@ -113,6 +113,10 @@ class Engine:
         self.snapshot = replace(self._totals.snapshot(), doubts=tuple(self._calls.tracker.capture.doubts))
         self._inbox.mark_scored()
         return self._publish()
+
+    def record_of(self, call_id: str) -> Call | None:
+        """The whole record, so far, of the call in progress that has this `id`. Call it between ticks."""
+        return self._calls.tracker.record_of(call_id)
 
     def _take_batches(self, everything: bool = False) -> None:
         registry, intake = self._registry, self._intake

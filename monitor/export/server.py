@@ -20,10 +20,12 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
-from monitor.export import api
+from monitor.export import api, live_api
 from monitor.export.metrics import Metrics
 from monitor.export.page import live_page
+from monitor.export.records import plain
 from monitor.export.replies import ReplyQueue
+from monitor.results import Call
 from monitor.settings import Address, Settings
 
 MAX_CONNECTIONS = 200
@@ -49,6 +51,8 @@ class Source(Protocol):
     def ready(self) -> bool: ...
     @property
     def healthy(self) -> bool: ...
+    async def record_of(self, call_id: str) -> Call | None:
+        """The whole record, so far, of the call in progress that has this `id`."""
 
 
 class Server:
@@ -84,6 +88,8 @@ class Server:
             web.get("/metrics", self._scrape),
             web.get("/healthz", self._health),
             web.get("/readyz", self._readiness),
+            web.get("/api/live", self._live_calls),
+            web.get("/api/live/{name:.+}", self._live_call),
             web.get("/api/streams", self._streams),
             web.get("/api/calls", self._calls),
             web.get("/", self._page),
@@ -99,9 +105,27 @@ class Server:
     async def _readiness(self, request: web.Request) -> web.Response:
         return _verdict(self._source.ready, "not taking packets")
 
+    async def _live_calls(self, request: web.Request) -> web.Response:
+        self._check_scoring()
+        return await _json(
+            self._lists, request, lambda: live_api.live_calls(self._source.snapshot, request.query)
+        )
+
+    async def _live_call(self, request: web.Request) -> web.Response:
+        self._check_scoring()
+        found = live_api.find_id(self._source.snapshot, request.match_info["name"])
+        if not (record := found and await self._source.record_of(found)):
+            return web.json_response({"error": "no such call is in progress"}, status=404)
+        return await _json(self._lists, request, lambda: plain(record))
+
+    def _check_scoring(self) -> None:
+        """The last snapshot of a stalled engine would pass for the present."""
+        if not self._source.healthy:
+            raise web.HTTPServiceUnavailable(text="Scoring has stalled.\n")
+
     async def _streams(self, request: web.Request) -> web.Response:
         return await _json(
-            self._lists, request, lambda: api.live_streams(self._source.snapshot, request.query)
+            self._lists, request, lambda: live_api.live_streams(self._source.snapshot, request.query)
         )
 
     async def _calls(self, request: web.Request) -> web.Response:
@@ -182,7 +206,7 @@ def _verdict(good: bool, complaint: str) -> web.Response:
 
 async def _json(replies: ReplyQueue, request: web.Request, make: Callable[[], Any]) -> web.Response:
     try:
-        body = await replies.get(tuple(request.query.items()), lambda: json.dumps(make()).encode())
+        body = await replies.get(request.path_qs, lambda: json.dumps(make()).encode())
     except InputError as error:
         return web.json_response({"error": str(error)}, status=400)
     return web.Response(body=body, content_type="application/json", charset="utf-8")

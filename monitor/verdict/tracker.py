@@ -68,6 +68,10 @@ class CallTracker:
     def live(self) -> Mapping[OpenCall, LiveCall]:
         return self._live
 
+    def record_of(self, call_id: str) -> Call | None:
+        call = next((call for call in self._live if call.id == call_id and call.legs), None)
+        return self._judge(call, call.judged_at).record(self._name, in_progress=True) if call else None
+
     def take_output(self) -> Output:
         output, self._output = self._output, Output([], [], [], [])
         return output

@@ -50,6 +50,7 @@ def live(number=0, mos=4.4, cause=None, reference=None, **fields):
 def _live_call(streams):
     key, worst = call_key(streams[0]), streams[0]
     times = {"started_at": worst.started_at, "ended_at": NOW}
+    times |= {"caller": worst.caller, "callee": worst.callee, "call_id": worst.call_id}
     record = Call(id=key, call=key, verdict=worst.quality, in_progress=True, **times)
     return LiveCall(record, (), {stream.group: stream.quality for stream in reversed(streams)})
 

@@ -7,12 +7,12 @@ from urllib.error import HTTPError
 import pytest
 
 from monitor.errors import InputError
-from monitor.export import api
+from monitor.export import live_api
 from monitor.export.metrics import Metrics
 from tests.export.made import live, serving, snapshot
 from tests.harness import fetch, fetch_json
 
-PRIVATE = ("/", "/api/streams", "/api/calls")
+PRIVATE = ("/", "/api/live", "/api/live/x", "/api/streams", "/api/calls")
 
 
 def status(url, **headers):
@@ -83,7 +83,7 @@ def test_clients_that_never_read_hold_up_no_other():
 
 
 @pytest.mark.parametrize(
-    ("path", "owner", "name"), [("/metrics", Metrics, "render"), ("/api/streams", api, "live_streams")]
+    ("path", "owner", "name"), [("/metrics", Metrics, "render"), ("/api/streams", live_api, "live_streams")]
 )
 def test_a_crowd_that_never_reads_shares_one_reply(path, owner, name, monkeypatch):
     made, released, make = [], threading.Event(), getattr(owner, name)
