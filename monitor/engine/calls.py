@@ -69,8 +69,8 @@ class Calls:
         progress.finished.extend(output.streams)
         progress.saved.extend(output.saved)
         progress.opened.extend(output.opened)
-        for _, finding in output.opened:
-            self._totals.add_finding(finding)
+        for record, finding in output.opened:
+            self._totals.add_finding(record, finding)
         for record, dialogs, waits_seconds in output.ended:
             progress.calls.append(record)
             self._totals.add_call(record, waits_seconds)

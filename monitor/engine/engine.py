@@ -86,7 +86,9 @@ class Engine:
         if self._realtime and self._ticked_at and abs(now - self._now - elapsed) > _CLOCK_STEP_SECONDS:
             self._start_afresh(now - self._now - elapsed)
         self._now, self._ticked_at = now, began
-        self._registry.groups.advance(now, (stream.group for stream in self._registry.streams.values()))
+        sending = (stream.group for stream in self._registry.streams.values())
+        at_fault = (finding.group for call in self.snapshot.calls for finding in call.open_findings)
+        self._registry.groups.advance(now, itertools.chain(sending, at_fault))
         self._take_batches()
         # After a stall the taps may not have caught up, and every stream would seem to have stopped.
         self._was_stalled = self._realtime and elapsed > _STALL_SECONDS and not self._was_stalled

@@ -113,6 +113,8 @@ class Snapshot:
     taps: Mapping[str, TapCounts] = field(default_factory=dict)
     findings: Mapping[tuple[str, FindingKind, Severity], int] = field(default_factory=dict)
     """By group, kind and severity. One that becomes worse counts again."""
+    bad_calls: Mapping[tuple[str, FindingKind], int] = field(default_factory=dict)
+    """Calls, each counted when its first bad finding of that group and kind opens."""
     verdicts: Mapping[tuple[str, Verdict], int] = field(default_factory=dict)
     """Finished calls by group. One is bad, poor or failed only in the groups that are at fault."""
     attempts: Mapping[tuple[str, str], int] = field(default_factory=dict)

@@ -27,6 +27,7 @@ MAX_CODECS = 64
 _STATUSES = frozenset(
     {200, 302, 400, 401, 403, 404, 407, 408, 480, 484, 486, 487, 488, 500, 502, 503, 504, 603}
 )
+STATUS_LABELS = (*map(str, sorted(_STATUSES)), "2xx", "3xx", "4xx", "5xx", "6xx", "none")
 
 
 class _Tally:
@@ -45,6 +46,7 @@ class Totals:
         self._windows: Counter[tuple[str, str]] = Counter()
         self._packets: defaultdict[tuple[str, str], list[int]] = defaultdict(lambda: list(PacketCounts()))
         self._findings: Counter[tuple[str, FindingKind, Severity]] = Counter()
+        self._bad_calls: Counter[tuple[str, FindingKind]] = Counter()
         self._verdicts: Counter[tuple[str, Verdict]] = Counter()
         self._attempts: Counter[tuple[str, str]] = Counter()
         self._failed_attempts: Counter[tuple[str]] = Counter()
@@ -74,8 +76,13 @@ class Totals:
         if network_mos is not None:
             self._network_mos[key].observe(network_mos)
 
-    def add_finding(self, finding: Finding) -> None:
-        self._findings[finding.group, finding.kind, finding.severity] += 1
+    def add_finding(self, call: Call, finding: Finding) -> None:
+        key = finding.group, finding.kind, finding.severity
+        self._findings[key] += 1
+        if finding.severity == "bad":
+            # A call with many spells of one fault counts once, so that it cannot page by itself.
+            alike = (own for own in call.findings if (own.group, own.kind, own.severity) == key)
+            self._bad_calls[key[:2]] += finding is min(alike, key=lambda own: own.start_seconds)
 
     def add_call(self, call: Call, waits_seconds: Sequence[Sequence[float]]) -> None:
         """`waits_seconds` has those of each party."""
@@ -110,7 +117,7 @@ class Totals:
 
     def forget_group(self, group: str) -> None:
         tables: list[dict[Any, Any]] = [self._window_mos, self._network_mos, self._windows, self._packets]
-        tables += [self._findings, self._verdicts, self._attempts, self._failed_attempts]
+        tables += [self._findings, self._bad_calls, self._verdicts, self._attempts, self._failed_attempts]
         tables += [self._setup, self._response, self._interruptions]
         for table in tables:
             for key in [key for key in table if key[0] == group]:
@@ -123,6 +130,7 @@ class Totals:
             windows=dict(self._windows),
             packets={key: PacketCounts(*counts) for key, counts in self._packets.items()},
             findings=dict(self._findings),
+            bad_calls=dict(self._bad_calls),
             verdicts=dict(self._verdicts),
             attempts=dict(self._attempts),
             failed_attempts=dict(self._failed_attempts),

@@ -7,13 +7,13 @@ from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.registry import Collector
 
 from monitor.engine.snapshot import LiveStream, Snapshot
-from monitor.export.families import counter, gauge, histogram
+from monitor.export.families import counter, gauge
+from monitor.export.fleet import fleet_metrics
 from monitor.export.outputs import RecoveringHistory
 from monitor.export.series import STREAM_LABELS, StreamSeries, labels_of
 from monitor.export.spool import Spool
-from monitor.results import AudioFault, Cause, State
 from monitor.settings import Settings
-from monitor.verdict.live import Quality
+from monitor.verdict.capture import Doubt
 
 _MAX_LABEL_LENGTH = 128
 _INFO_LABELS = (*STREAM_LABELS, "codec", "call_id", "state", "method", "reference", "scale", "cause")
@@ -68,7 +68,7 @@ class Metrics:
         snapshot = self._snapshot
         chosen = self._series.choose(snapshot.streams, snapshot.time)
         yield from _stream_metrics(chosen)
-        yield from _fleet_metrics(snapshot, self._groups)
+        yield from fleet_metrics(snapshot, self._groups)
         yield from _health_metrics(snapshot, self._spools)
         damaged = {(): self._history.damaged_files if self._history else 0}
         yield counter("damaged_histories", "History files that were set aside as damaged.", (), damaged)
@@ -93,36 +93,6 @@ def _details(stream: LiveStream) -> Iterator[str]:
     return ((text or "")[:_MAX_LABEL_LENGTH] for text in texts)
 
 
-def _fleet_metrics(snapshot: Snapshot, named_groups: Iterable[str]) -> Iterator[Metric]:
-    calls = snapshot.calls_by_quality()
-    groups = sorted({*named_groups, *(group for group, _ in (*snapshot.packets, *snapshot.windows, *calls))})
-
-    def by_group(counts: Mapping[Any, int], kinds: Sequence[str]) -> dict[tuple[str, ...], int]:
-        """With zeros for what has not happened: `rate` misses the first step of a series that starts at 1."""
-        return {(group, kind): counts.get((group, kind), 0) for group in groups for kind in kinds}
-
-    states = snapshot.streams_by_state()
-    by_state = {(state,): states.get(state, 0) for state in get_args(State)}
-    yield gauge("streams", "Streams in progress.", ["state"], by_state)
-    yield gauge("calls", "Calls in progress.", ["group", "quality"], by_group(calls, get_args(Quality)))
-    faults = by_group(snapshot.audio_faults, get_args(AudioFault))
-    yield gauge("audio_faults", "Calls with one-way or missing audio.", ["group", "kind"], faults)
-    windows = by_group(snapshot.windows, ("none", *get_args(Cause)))
-    yield counter("windows", "Scored windows, by the cause of a low score.", ["group", "cause"], windows)
-    yield histogram("window_mos", "MOS of every window.", ["group", "codec", "method"], snapshot.window_mos)
-    yield histogram(
-        "window_network_mos", "Network MOS of every window.", ["group", "codec"], snapshot.window_network_mos
-    )
-    for count, meaning in {
-        "received": "RTP packets received.",
-        "lost": "RTP packets that the network lost.",
-        "late": "RTP packets too late for the jitter buffer.",
-        "reported_lost": "RTP packets that receivers report lost in RTCP.",
-    }.items():
-        values = {labels: getattr(counts, count) for labels, counts in snapshot.packets.items()}
-        yield counter(f"packets_{count}", meaning, ["group", "codec"], values)
-
-
 def _health_metrics(snapshot: Snapshot, spools: Sequence[Spool[Any]]) -> Iterator[Metric]:
     for name, count, meaning in (
         ("tap_packets", "packets", "Packets that a tap delivered."),
@@ -138,6 +108,9 @@ def _health_metrics(snapshot: Snapshot, spools: Sequence[Spool[Any]]) -> Iterato
     yield counter(
         "failed_streams", "Streams whose decoder or scorer failed.", (), {(): snapshot.failed_streams}
     )
+    yield counter("failed_calls", "Calls that the monitor failed to judge.", (), {(): snapshot.failed_calls})
+    doubts = {(doubt,): int(doubt in snapshot.doubts) for doubt in get_args(Doubt)}
+    yield gauge("capture_doubt", "1 while the capture may be missing part of every call.", ["doubt"], doubts)
     lag = {(): snapshot.scoring_lag_seconds}
     yield gauge("scoring_lag_seconds", "How long the oldest unscored packet has waited.", (), lag)
     failing = {(spool.name,): int(spool.failing) for spool in spools}

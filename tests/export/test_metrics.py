@@ -2,12 +2,15 @@ import re
 import subprocess
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import patch
 
 from monitor.engine.snapshot import MOS_EDGES, Histogram, PacketCounts, TapCounts
 from monitor.export.metrics import Metrics
 from monitor.export.spool import Spool
 from monitor.results import EndpointReport
 from monitor.settings import Group, Settings
+from monitor.wire.batch import Endpoint
+from tests.captures import ALICE, BOB, Dialog, Watch, lose, voice
 from tests.export.made import live, snapshot
 from tests.harness import ROOT, require, samples
 
@@ -66,6 +69,7 @@ def test_promtool_accepts_every_metric():
 def test_the_manual_and_the_queries_name_the_metrics_that_exist():
     exported = set(re.findall(r"# TYPE (callscope_\w+)", full_scrape()))
     assert set(re.findall(r"`(callscope_\w+)`", (ROOT / "docs/metrics.md").read_text())) == exported
+    exported |= set(re.findall(r"`(callscope_probe_\w+)`", (ROOT / "docs/probes.md").read_text()))
     for file in [ROOT / "deploy/prometheus/rules.yml", *ROOT.glob("dashboards/*.json")]:
         used = re.findall(r"(?<!:)\b(callscope_\w+?)(?:_bucket|_sum|_count)?\b(?!\()", file.read_text())
         assert set(used) <= exported
@@ -110,3 +114,59 @@ def test_admissions_a_minute_are_capped_and_ended_streams_leave_nothing():
 def test_two_streams_with_the_same_labels_make_one_series():
     text = scrape(Metrics(Settings()), [live(1), replace(live(1), id=2, codec="PCMA")])
     assert len(samples(text, "callscope_stream_info")) == 1
+
+
+def values(text, name, **labels):
+    return [sample.value for sample in samples(text, f"callscope_{name}", **labels)]
+
+
+def watched(*parts, seconds, **settings):
+    return Metrics(Settings()).render(Watch(*parts, audio=False, **settings).until(seconds)).decode()
+
+
+CALLERS, CALLEES = "192.0.2.0/24", "198.51.100.0/24"
+
+
+def test_a_group_whose_rtp_never_came_has_the_fault_and_keeps_its_name():
+    stranger = voice(2, Endpoint.of("203.0.113.1", 4000), ALICE._replace(port=4000), start=9)
+    watch = Watch(Dialog().invite(), voice(12), audio=False, max_groups=2)
+    text = Metrics(Settings()).render(watch.until(10)).decode()
+    assert values(text, "audio_faults", kind="one_way") == [0, 1]
+    assert values(text, "calls", group=CALLEES, quality="bad") == [1]
+    assert values(text, "calls", group=CALLERS, quality="good") == [1]
+    assert values(text, "open_findings", group=CALLEES, kind="one_way", severity="bad") == [1]
+
+    with patch("monitor.calls.groups.IDLE_SECONDS", 1.0):
+        text = watched(Dialog().invite(), voice(12), stranger, seconds=12, max_groups=2)
+    assert values(text, "bad_calls_total", group=CALLEES, kind="one_way") == [1]
+    assert values(text, "packets_received_total", group="other")
+
+
+def test_a_call_with_many_spells_of_loss_is_one_bad_call():
+    dialog, forth = Dialog(), voice(70)
+    for start in (5, 30, 55):
+        forth = lose(forth, 0.3, start, start + 10)
+    text = watched(dialog.invite(), forth, voice(70, BOB, ALICE, ssrc=2), dialog.bye(70), seconds=80)
+    assert values(text, "findings_total", kind="dropouts", severity="bad") == [3, 0]
+    assert values(text, "bad_calls_total", kind="dropouts") == [1, 0]
+    assert values(text, "finished_calls_total", verdict="bad") == [1, 0]
+    assert values(text, "finished_calls_total", verdict="good") == [0, 1]
+    assert not any(values(text, "open_findings"))
+
+
+def test_attempts_count_against_the_group_that_was_called():
+    refusals = [
+        Dialog(f"c{code}").invite(0, answer="", code=code, answered_after=1.5) for code in (486, 503, 580)
+    ]
+    text = watched(*refusals, seconds=10)
+    attempts = samples(text, "callscope_call_attempts_total", group=CALLEES)
+    assert {own.labels["status"] for own in attempts if own.value} == {"486", "503", "5xx"}
+    assert values(text, "call_attempts_total", status="200") == [0]
+    assert values(text, "failed_call_attempts_total", group=CALLEES) == [2]
+    assert values(text, "call_setup_seconds_sum") == [4.5]
+
+
+def test_a_doubt_about_the_capture_has_a_gauge():
+    text = watched(*(Dialog(f"c{number}").invite() for number in range(3)), seconds=10)
+    doubts = {own.labels["doubt"]: own.value for own in samples(text, "callscope_capture_doubt")}
+    assert doubts == {"one_direction": 0, "no_media": 1, "cut_packets": 0}
