@@ -137,6 +137,19 @@ def as_number(kind: type[int | float], low: float, high: float) -> Reader:
     return read
 
 
+def as_tables(name: str, most: int) -> Reader:
+    def read(value: Any) -> list[dict[str, Any]]:
+        if (
+            isinstance(value, list)
+            and 0 < len(value) <= most
+            and all(isinstance(item, dict) for item in value)
+        ):
+            return value
+        raise ValueError(f"must be from 1 to {most} tables, each headed [[{name}]]")
+
+    return read
+
+
 def several(read: Reader) -> Reader:
     """A list, or text with commas between the items. One that is given twice counts once."""
 

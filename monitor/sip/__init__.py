@@ -5,6 +5,6 @@
 | `uri`, `locate` | From a URI to the hops that serve it |
 | `transport`, `connection`, `websocket`, `tls` | Messages over UDP, TCP, TLS and WebSocket |
 | `agent`, `dialog`, `digest`, `registration` | Transactions, dialogs and accounts |
-| `offer`, `sdes` | What both ends agree on in SDP |
+| `invite`, `offer`, `sdes` | One call's signalling, and what both ends agree on in SDP |
 | `keying`, `ice`, `dtls` | From that agreement to an address and keys, at once or after a handshake |
 """

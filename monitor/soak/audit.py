@@ -11,14 +11,17 @@ import numpy as np
 
 from monitor.audio.files import Audio, Samples
 from monitor.engine.snapshot import LiveStream
-from monitor.results import Window
+from monitor.results import Call, Finding, Window
 from monitor.sip.failure import ZRTP, Failure
 from monitor.soak.checks import Check, most_telling
 from monitor.soak.clips import Clip, RecentAudio
 from monitor.soak.clocks import RtpClock
+from monitor.soak.findings import bad_findings
 from monitor.soak.hearing import Hearing, Rating
 from monitor.soak.leg import Leg
 from monitor.soak.rules import AudioPath, Rules
+from monitor.soak.script.ear import Ear
+from monitor.soak.script.steps import StepResult, expected_recordings
 
 _AUDIBLE_CALL_SECONDS = 5.0  # Of a call this long, something must have been heard.
 _HANDSHAKE_SECONDS = 2.5  # And a call this long must have its keys.
@@ -26,21 +29,25 @@ _UNHEARD_SECONDS = 10.0
 _REVIEW_SECONDS = 4.0  # How often, and how far behind the clock.
 _HEAD_SECONDS = 8.0
 _CLIPPED_MOS = 4.0
+_STEP_SECONDS = 10.0
 
 
 @dataclass(frozen=True, slots=True)
 class Trouble:
-    """Why a call did not pass. `reason` is a `Failure`'s, or the cause or name of a check."""
+    """Why a call did not pass. `reason` is a `Failure`'s, a finding's kind, or a check's cause or name."""
 
     reason: str
     detail: str
 
 
 class Audit:
-    """`on_rating` gets each score of the call as it comes."""
+    """`on_rating` gets each score of the call as it comes. A scripted call has an `ear`."""
 
-    def __init__(self, rules: Rules, leg: Leg, on_rating: Callable[["Audit", Rating], None]) -> None:
-        self._rules, self.leg, self._on_rating = rules, leg, on_rating
+    def __init__(
+        self, rules: Rules, leg: Leg, on_rating: Callable[["Audit", Rating], None], ear: Ear | None
+    ) -> None:
+        self._rules, self.leg, self._on_rating, self.ear = rules, leg, on_rating, ear
+        self.steps: list[StepResult] = []
         self.answered_at = self._reviewed_at = time.time()
         self.closed_at = math.inf
         self.hearings = {path: Hearing(rules, leg, path, self.answered_at) for path in rules.paths}
@@ -56,7 +63,9 @@ class Audit:
         """The start of its audio, while that is being kept for `wrong_speed`."""
         self.wrong_speed: Future[str | None] | None = None
         self._failure: Failure | None = None
-        self._had_rtp = True
+        self._had_rtp, self._has_record = True, False
+        self.findings: list[Finding] = []
+        """The bad ones that count."""
 
     @property
     def prompt(self) -> Audio:
@@ -64,7 +73,11 @@ class Audit:
 
     @property
     def wants_samples(self) -> bool:
-        return bool(self.recent) or self.head is not None
+        return bool(self.recent or self.ear) or self.head is not None
+
+    @property
+    def awaits_record(self) -> bool:
+        return self._had_rtp and not self._has_record
 
     @property
     def follows_prompt(self) -> bool:
@@ -78,6 +91,8 @@ class Audit:
         if path not in self.hearings:
             return
         self.hearings[path].silences.hear(when, powers)
+        if audio and self.ear:
+            self.ear.hear(when, audio)
         if audio and self.recent:
             self.recent[path].hear(*audio)
         if audio and self.head is not None and path == self._rules.paths[0]:
@@ -103,14 +118,35 @@ class Audit:
         window, end, hearing = stream.score, stream.heard_at, self.hearings[path]
         if not isinstance(window, Window) or end is None:
             return
+        if self.ear and (window.cause == "dead_air" or expected_recordings(self._rules.plan.steps)):
+            return  # A script's steps know when there should be speech, and score what they expect.
         if rating := hearing.add_window(window, end):
-            self._on_rating(self, rating)
-            if rating.part and rating.mos < _CLIPPED_MOS:
-                for name in ("call_mos", "dead_air_seconds")[: 1 + (rating.cause == "dead_air")]:
-                    self._keep_clip(name, path, end, rating.mos, rating.cause)
+            self._add_rating(path, rating)
         elif self._rules.expects_prompt and hearing.heard_until < end:
             for name in ("failed_calls", "call_scored_percent", "dead_air_seconds"):
                 self._keep_clip(name, path, end, None, None)
+
+    def add_finding(self, call: Call, finding: Finding) -> None:
+        self.findings = self.findings or bad_findings(self._rules, call, [finding])
+
+    def take_record(self, call: Call) -> None:
+        self.findings, self._has_record = bad_findings(self._rules, call, call.findings), True
+
+    def add_score(self, start: float, end: float, mos: float, cause: str | None) -> None:
+        """Of a recording that the present step expected. Other runs will have it at the same step."""
+        if not self._rules.pace.was_deaf(start, end):
+            rating = self.hearings["rtp"].add_score(start, end, mos, cause)
+            self._add_rating("rtp", rating._replace(place=_STEP_SECONDS * len(self.steps)))
+
+    def note_lapses(self, start: float, end: float) -> None:
+        """A step counts as a window does towards the share that the tester has spoilt."""
+        self._rules.pace.spoils(start, end)
+
+    def keep_failure(self, audio: Audio) -> None:
+        if self.recent:
+            self.clips["failed_calls"] = Clip(
+                None, None, time.time() - self._rules.started_at, self.leg.number, audio
+            )
 
     def sample(self, now: float) -> bool:
         """Call it each second. Returns whether the audio so far has been reviewed."""
@@ -123,6 +159,8 @@ class Audit:
 
     def close(self, failure: Failure | None) -> None:
         self._failure, self._had_rtp, self.closed_at = failure, self.leg.heard_at > 0, time.time()
+        if failure and failure.reason == "script" and self.leg.keying.heard_zrtp and not self._had_rtp:
+            self._failure = ZRTP
         if not failure and self._seconds >= _HANDSHAKE_SECONDS:
             self._failure = self.leg.keying.unfinished
 
@@ -139,11 +177,17 @@ class Audit:
                 since = max(spells[-1].start, hearing.heard_until)
                 if now - since - self._rules.pace.was_deaf(since, now) > patience:
                     return Trouble(*_unheard(path))
-        return trouble_of(None, self._checks())
+        return trouble_of(None, self._checks(), self.findings)
 
     @property
     def _seconds(self) -> float:
         return self.leg.ended_at - self.answered_at
+
+    def _add_rating(self, path: AudioPath, rating: Rating) -> None:
+        self._on_rating(self, rating)
+        if rating.part and rating.mos < _CLIPPED_MOS:
+            for name in ("call_mos", "bad_calls", "dead_air_seconds")[: 2 + (rating.cause == "dead_air")]:
+                self._keep_clip(name, path, rating.end, rating.mos, rating.cause)
 
     def _checks(self) -> list[Check]:
         return [check for hearing in self.hearings.values() for check in hearing.checks()]
@@ -169,7 +213,7 @@ class Audit:
         wrong_speed = self.wrong_speed and self.wrong_speed.result()
         if wrong_rate := wrong_speed or (leg.terms and self.clock.wrong_rate(leg.clock_rate)):
             return Failure("wrong_sample_rate", wrong_rate)
-        if self._seconds < _AUDIBLE_CALL_SECONDS or not (failure := self._silence_failure()):
+        if self.ear or self._seconds < _AUDIBLE_CALL_SECONDS or not (failure := self._silence_failure()):
             return None
         return ZRTP if leg.keying.heard_zrtp or (leg.terms and leg.terms.offers_zrtp) else failure
 
@@ -192,11 +236,11 @@ class Audit:
             self.clips[name] = Clip(mos, cause, end - self._rules.started_at, self.leg.number, audio)
 
 
-def trouble_of(failure: Failure | None, checks: list[Check]) -> Trouble | None:
+def trouble_of(failure: Failure | None, checks: list[Check], findings: list[Finding]) -> Trouble | None:
     if failure:
         return Trouble(*failure)
     if not (failed := [check for check in checks if not check.passed]):
-        return None
+        return Trouble(findings[0].kind, f"the call is bad, with {findings[0].kind}") if findings else None
     check = most_telling(failed)
     return Trouble(check.cause or check.name, str(check))
 

@@ -116,10 +116,12 @@ class Hearing:
         rules, stages = self._rules, self._rules.plan.stages
         for index, share in sorted(self._shares.items()):
             limits, part = stages[index].limits, rules.title(Part(index, self._path))
-            if share.windows >= min(_FEWEST_WINDOWS, self._windows) > 0:
+            if rules.plan.limits_mos and share.windows >= min(_FEWEST_WINDOWS, self._windows) > 0:
                 cause = next((cause for cause, _ in share.causes.most_common(1)), None)
                 mos = share.mos_sum / share.windows
                 yield from at_least("call_mos", mos, limits.lowest_call_mos, part=part, cause=cause)
+            if rules.plan.steps:
+                continue
             dead_air = share.dead_air_seconds
             yield from at_most("dead_air_seconds", dead_air, limits.max_dead_air, part=part, cause="dead_air")
             if (grown := growth(share.delays.values)) is not None:
@@ -134,7 +136,7 @@ class Hearing:
         rules, prompt = self._rules, self._rules.prompt
         # A caller that was playing the prompt before a hold should play it afterwards.
         is_resuming = start == spell.start and 0 < self._first_heard_at < spell.start + _FINDING_SECONDS
-        if not (rules.expects_prompt or is_resuming):
+        if rules.plan.steps or not (rules.expects_prompt or is_resuming):
             return
         deaf, delay, shift = rules.pace.was_deaf(start, end), self._delay_at(end), spell.place - spell.start
         for index, began, ended in rules.stages_between(max(start - delay, spell.start), end - delay):

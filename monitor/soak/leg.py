@@ -187,8 +187,16 @@ class Leg:
         protect = flow.our_key.session(outbound=True).protect if flow.our_key else None
         source: Source
         if self._silence:
+            before = (
+                self._sending.source if self._sending and isinstance(self._sending.source, Talker) else None
+            )
             source = self.talker = Talker(
-                self._silence[terms.codec], media.phases, seed=seed, payload_type=number, seconds=now
+                self._silence[terms.codec],
+                media.phases,
+                seed=seed,
+                payload_type=number,
+                seconds=now,
+                before=before,
             )
         elif media.prompt:
             encoded, first = media.prompt.encoded[terms.codec], round((now - self._began) / PACKET_SECONDS)

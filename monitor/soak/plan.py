@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from monitor.errors import InputError
-from monitor.readers import as_number, as_text, naming, read_table, read_toml
+from monitor.readers import as_number, as_tables, as_text, naming, read_table, read_toml
+from monitor.soak.script.steps import MAX_STEPS, Step, expected_recordings, read_steps
 from monitor.synth.network import Impairments
 from monitor.synth.source import Phase
 
@@ -39,6 +40,7 @@ _AUDIO_LIMITS = {
 _RUN_LIMITS = {
     "max_failed_calls": as_number(int, 0, _LARGE),
     "max_dropped_calls": as_number(int, 0, _LARGE),
+    "max_bad_calls": as_number(int, 0, _LARGE),
     "max_setup": as_number(float, 0, _LARGE),
     "min_scored": as_number(float, 0, 100),
     "max_mos_decline": as_number(float, 0, 4),
@@ -60,6 +62,7 @@ class Limits:
     max_delay: float | None = None
     max_failed_calls: int = 0
     max_dropped_calls: int = 0
+    max_bad_calls: int = 0
     max_setup: float | None = None
     min_scored: float = 90.0
     max_mos_decline: float | None = None
@@ -106,6 +109,15 @@ class Plan:
     limits: Limits
     phases: tuple[Phase, ...]
     """What is done to our packets over time."""
+    steps: tuple[Step, ...] = ()
+    """What each call does. Without any, it plays the prompt or echoes."""
+
+    @property
+    def limits_mos(self) -> bool:
+        """The default limits are for audio with a reference. A script that expects no recording has none."""
+        limits = (stage.limits for stage in self.stages)
+        is_asked = any((each.min_mos, each.min_mos_p5, each.min_call_mos) != (None,) * 3 for each in limits)
+        return is_asked or not self.steps or bool(expected_recordings(self.steps))
 
     @property
     def seconds(self) -> float:
@@ -128,15 +140,14 @@ def make_plan(options: Mapping[str, Any], scenario: Path | None = None, outage: 
         if options.get(name) is not None:
             with naming("--" + name.replace("_", "-")):
                 given[name] = read(options[name])
-    if scenario and outage:
-        raise InputError("--outage cannot be used with --scenario: give the scenario a phase with loss = 100")
-    stages = (
-        _read_scenario(scenario, given) if scenario else (_stage(None, math.inf, given | {"outage": outage}),)
-    )
+    stages, steps = _read_scenario(scenario, given) if scenario else ((), ())
+    if stages and outage:
+        raise InputError("--outage cannot be used with phases: give the scenario a phase with loss = 100")
+    stages = stages or (_stage(None, math.inf, given | {"outage": outage}),)
     phases = (
         _with_outage(stages[0].phase.impairments, outage) if outage else [stage.phase for stage in stages]
     )
-    return Plan(stages, _limits(given), tuple(phases))
+    return Plan(stages, _limits(given), tuple(phases), steps)
 
 
 def _limits(values: Mapping[str, Any]) -> Limits:
@@ -169,13 +180,14 @@ def _with_outage(impairments: Impairments, outage: str) -> list[Phase]:
     return [half, Phase(seconds, replace(impairments, loss=1.0)), half]
 
 
-def _read_scenario(file: Path, given: Mapping[str, Any]) -> tuple[Stage, ...]:
+def _read_scenario(file: Path, given: Mapping[str, Any]) -> tuple[tuple[Stage, ...], tuple[Step, ...]]:
     with naming(str(file)):
-        tables = read_table(read_toml(file, version=VERSION), {"phase": lambda value: value}).get("phase")
-        are_tables = isinstance(tables, list) and all(isinstance(table, dict) for table in tables)
-        if not tables or not are_tables or len(tables) > MAX_STAGES:
-            raise ValueError(f"a scenario has from 1 to {MAX_STAGES} tables, each headed [[phase]]")
-        return tuple(_read_stage(f"phase {number}", table, given) for number, table in enumerate(tables, 1))
+        readers = {"phase": as_tables("phase", MAX_STAGES), "step": as_tables("step", MAX_STEPS)}
+        if not (tables := read_table(read_toml(file, version=VERSION), readers)):
+            raise ValueError("a scenario has tables, each headed [[phase]] or [[step]]")
+        phases = enumerate(tables.get("phase", ()), 1)
+        stages = tuple(_read_stage(f"phase {number}", table, given) for number, table in phases)
+        return stages, read_steps(tables.get("step", ()), file.parent)
 
 
 def _read_stage(place: str, table: Mapping[str, Any], given: Mapping[str, Any]) -> Stage:

@@ -26,8 +26,8 @@ _SHORTEST_BYTES = 8  # An empty receiver report.
 RTCP_TYPES = range(192, 224)
 ECHO_POLL_SECONDS = 0.004
 """How long a packet may wait that is to be sent back."""
-HANDSHAKE_POLL_SECONDS = 0.02
-"""How long one may wait that may belong to ICE or DTLS."""
+REACTION_POLL_SECONDS = 0.02
+"""How long one may wait that ICE, DTLS or a script may have to act on."""
 
 
 class Latest(NamedTuple):

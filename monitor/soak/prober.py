@@ -21,6 +21,7 @@ from monitor.soak.ports import Ports
 from monitor.soak.prompt import Prompt
 from monitor.soak.router import Router
 from monitor.soak.run import SAMPLE_SECONDS, Monitoring, new_tally, poll_seconds
+from monitor.soak.script.script import Script
 from monitor.soak.session import Session, Test
 from monitor.soak.tally import Tally
 from monitor.soak.verdict import Verdict, judge
@@ -50,6 +51,11 @@ class Prober:
         self._references = load_references(settings.references)
         codecs = {codec for target in targets for codec in target.test.codecs}
         self._prompt = Prompt(*next(iter(self._references.items())), sorted(codecs))
+        self._scripts = {
+            target.name: Script(steps, target.test.codecs, self._prompt.audio, settings)
+            for target in targets
+            if (steps := target.test.plan.steps)
+        }
         self._router, self._sender = Router(), Sender(len(targets))
         self._statuses = {target.name: Status() for target in targets}
         self._ports: dict[str, Ports] = {}  # By our own address, which depends on the route to a target.
@@ -86,7 +92,10 @@ class Prober:
             tally = new_tally(
                 target.test, self._prompt, Pace(self._sender, monitor.snapshot), self._router, True
             )
-            self._running[tally], session = asyncio.Event(), Session(target.test)
+            self._running[tally], session = (
+                asyncio.Event(),
+                Session(target.test, self._scripts.get(target.name)),
+            )
             try:
                 await self._call(monitor, target.test, session, tally)
                 while tally.open and not monitor.stopping.is_set():  # Its last windows are still to come.
@@ -144,6 +153,9 @@ class Prober:
             delay_seconds=verdict.delay_seconds,
             first_audio_seconds=verdict.first_audio_seconds,
             timestamp_seconds=time.time(),
+            response_seconds={
+                s.title: s.response_seconds for s in verdict.steps if s.response_seconds is not None
+            },
             results=results,
         )
         if (status.success, status.reason) != (before.success, before.reason):

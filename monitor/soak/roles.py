@@ -53,7 +53,7 @@ class Caller:
                     bench.stopping.set()  # More tries would get the account or the address banned.
                 pause = _REDIAL_SECONDS if failure else 0.0
 
-        with _stopping_after(bench, seconds):
+        with _stopping_after(bench, math.inf if bench.script else seconds):  # A script is left to finish.
             await asyncio.gather(*(keep_calling() for _ in range(self.calls)))
 
 

@@ -14,6 +14,7 @@ from monitor.soak.rules import AudioPath
 from monitor.soak.silences import block_powers
 
 _SETTLE_SECONDS = 5.0  # A call's last windows have come by this long after its end.
+_RECORD_SECONDS = 10.0  # How much longer the engine's record of the call is waited for.
 # Trying other sample rates takes a third of a second, so only a few calls are examined.
 _MAX_HEADS, _DIAGNOSIS_SECONDS = 2, 10.0
 
@@ -24,6 +25,8 @@ class Router:
         self._by_address: dict[str, Audit] = {}
         self._speaker: Audit | None = None  # With a sound device there is one call at a time.
         self._heard: deque[tuple[Audit, AudioPath, float, Samples, Audio | None]] = deque()
+        self._listening: set[Audit] = set()  # Those with an ear.
+        self._ticked_at = 0.0
         self._heads: set[Audit] = set()
         self._diagnoses, self._diagnosed_at = ThreadPoolExecutor(1, "diagnosis"), -math.inf
 
@@ -34,7 +37,9 @@ class Router:
         self._open[audit.leg.call_id] = audit, on_settled
         self._by_address[str(audit.leg.address)] = audit
         self._speaker = audit if "speaker" in audit.hearings else None
-        if len(self._heads) < _MAX_HEADS:
+        if audit.ear:
+            self._listening.add(audit)
+        elif len(self._heads) < _MAX_HEADS:
             self._heads.add(audit)
             audit.head = []
 
@@ -47,21 +52,33 @@ class Router:
             self._heard.append((audit, path, when, block_powers(samples, rate), audio))
 
     def take(self, progress: Progress) -> None:
+        # This tick began after the last one ended, so it has taken all that had come by then.
+        ticked_before, self._ticked_at = self._ticked_at, time.time()
         while self._heard:
             audit, path, when, powers, audio = self._heard.popleft()
             audit.hear(path, when, powers, audio)
+        for audit in self._listening:
+            assert audit.ear
+            audit.ear.pass_time(ticked_before)
         for stream in progress.windows:
             if stream.ssrc and (found := self._open.get(stream.call_id or "")):
                 found[0].add_window("rtp", stream)
             elif not stream.ssrc and (speaker := self._on_speaker(stream.heard_at or 0.0)):
                 speaker.add_window("speaker", stream)
+        for call, finding in progress.opened:
+            if found := self._open.get(call.call_id or ""):
+                found[0].add_finding(call, finding)
+        for call in progress.calls:
+            if found := self._open.get(call.call_id or ""):
+                found[0].take_record(call)
         for audit in list(self._heads):
             self._diagnose(audit)
         self.settle(time.time() - _SETTLE_SECONDS)
 
     def settle(self, closed_before: float) -> None:
         for audit in [audit for audit, _ in self._open.values() if audit.closed_at < closed_before]:
-            self._settle(audit)
+            if not audit.awaits_record or audit.closed_at < closed_before - _RECORD_SECONDS:
+                self._settle(audit)
 
     def _on_speaker(self, heard_at: float) -> Audit | None:
         audits = (audit for audit, _ in reversed(self._open.values()))
@@ -77,6 +94,7 @@ class Router:
 
     def _settle(self, audit: Audit) -> None:
         self._diagnose(audit, at_once=True)
+        self._listening.discard(audit)
         if self._by_address.get(address := str(audit.leg.address)) is audit:
             del self._by_address[address]
         self._open.pop(audit.leg.call_id)[1](audit)

@@ -57,9 +57,13 @@ class Rules:
         """The index, start and end of each stage's share of a stretch."""
         return self._between(self._phases, start, end)
 
+    def impairments_between(self, start: float, end: float) -> Iterator[tuple[int, float, float]]:
+        """The same for the plan's `phases`, which differ from its stages under `--outage`."""
+        return self._between(self.plan.phases, start, end)
+
     def outages_between(self, start: float, end: float) -> Iterator[tuple[float, float]]:
         """When we sent nothing, by plan."""
-        for index, began, ended in self._between(self.plan.phases, start, end):
+        for index, began, ended in self.impairments_between(start, end):
             if self.plan.phases[index].impairments.loss == 1:
                 yield began, ended
 

@@ -20,12 +20,13 @@ from monitor.settings import Settings
 from monitor.soak.media import Media
 from monitor.soak.metrics import ProbeMetrics, Status, label_of
 from monitor.soak.pace import Pace
-from monitor.soak.ports import ECHO_POLL_SECONDS, HANDSHAKE_POLL_SECONDS, Ports
+from monitor.soak.ports import ECHO_POLL_SECONDS, REACTION_POLL_SECONDS, Ports
 from monitor.soak.prompt import Prompt
 from monitor.soak.report import write_report
 from monitor.soak.roles import Answerer, Caller
 from monitor.soak.router import Router
 from monitor.soak.rules import Rules
+from monitor.soak.script.script import Script
 from monitor.soak.session import Session, Test
 from monitor.soak.speaker import Speaker
 from monitor.soak.tally import Tally
@@ -56,7 +57,8 @@ class Run:
         self._device = DeviceTap(test.device) if test.device else None
         self._player = PromptPlayer(test.play_device, audio) if test.play_device else None
         self._prompt = Prompt(name, audio, test.codecs if test.plays_prompt else ())
-        self._session, self._router, self._sender = Session(test), Router(), Sender(test.role.calls)
+        script = Script(test.plan.steps, test.codecs, audio, settings) if test.plan.steps else None
+        self._session, self._router, self._sender = Session(test, script), Router(), Sender(test.role.calls)
         self._writer, self._has_warned = ThreadPoolExecutor(1, "report"), False  # One, to keep them in order.
         self._worst_streams: list[Stream] = []
         self._rows_left = MAX_WINDOWS
@@ -79,7 +81,7 @@ class Run:
             monitor = await stack.enter_async_context(
                 monitoring(
                     self._settings,
-                    references=self._references,
+                    references={} if test.plan.steps else self._references,
                     on_audio=self._router.hear,
                     on_progress=self._take,
                     collectors=[ProbeMetrics(self._status)],
@@ -178,10 +180,10 @@ def new_tally(test: Test, prompt: Prompt, pace: Pace, router: Router, is_quiet: 
 
 
 def poll_seconds(test: Test) -> float:
-    if not test.plays_prompt:
+    if not test.plays_prompt and not test.plan.steps:
         return ECHO_POLL_SECONDS
-    may_shake_hands = test.encryption == "dtls" or isinstance(test.role, Answerer)
-    return HANDSHAKE_POLL_SECONDS if may_shake_hands else POLL_SECONDS
+    must_react = test.encryption == "dtls" or isinstance(test.role, Answerer) or test.plan.steps
+    return REACTION_POLL_SECONDS if must_react else POLL_SECONDS
 
 
 def _find_process(pid: int) -> psutil.Process:

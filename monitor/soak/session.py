@@ -21,6 +21,7 @@ from monitor.soak.media import Media
 from monitor.soak.plan import Plan
 from monitor.soak.roles import Answerer, Caller
 from monitor.soak.rules import AudioPath
+from monitor.soak.script.script import Script
 from monitor.soak.tally import Tally
 
 
@@ -51,11 +52,15 @@ class Test:
 
     @property
     def expects_prompt(self) -> bool:
-        return isinstance(self.role, Caller) or bool(self.device or self.play_device)
+        return not self.plan.steps and (
+            isinstance(self.role, Caller) or bool(self.device or self.play_device)
+        )
 
     @property
     def plays_prompt(self) -> bool:
-        return self.expects_prompt or (isinstance(self.role, Answerer) and self.role.plays)
+        return self.expects_prompt or (
+            isinstance(self.role, Answerer) and self.role.plays and not self.plan.steps
+        )
 
     @property
     def paths(self) -> list[AudioPath]:
@@ -72,8 +77,8 @@ class Test:
 
 
 class Session:
-    def __init__(self, test: Test) -> None:
-        self._test, self.agent = test, Agent(test.allows, test.trust)
+    def __init__(self, test: Test, script: Script | None) -> None:
+        self._test, self._script, self.agent = test, script, Agent(test.allows, test.trust)
         self._hops: list[Hop] = []
         self._address = test.sip
         self.is_registered: bool | None = None
@@ -113,6 +118,7 @@ class Session:
                 tally=tally,
                 codecs=test.codecs,
                 encryption=test.encryption,
+                script=self._script,
                 stopping=stopping,
                 stopped=stopped,
             )

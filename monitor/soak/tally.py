@@ -15,6 +15,8 @@ from monitor.soak.hearing import Rating
 from monitor.soak.leg import Leg
 from monitor.soak.router import Router
 from monitor.soak.rules import Part, Rules
+from monitor.soak.script.ear import Ear
+from monitor.soak.script.figures import StepTally
 from monitor.soak.series import Distribution, Series
 from monitor.soak.windows import WindowRow
 
@@ -42,6 +44,8 @@ class ProblemCall:
     ended_at: datetime
     reason: str
     detail: str
+    findings: tuple[str, ...] = ()
+    """The summary of each bad one."""
 
 
 class Sound:
@@ -65,6 +69,8 @@ class Tally:
     def __init__(self, rules: Rules, router: Router, is_quiet: bool = False) -> None:
         self.rules, self._router, self._is_quiet = rules, router, is_quiet
         self.calls, self.failures = CallCounts(), Counter[Failure]()
+        self.bad_calls = Counter[str]()
+        """Calls that have a bad finding and did not fail, by the kind of their worst."""
         self.problem_calls: list[ProblemCall] = []
         self.call_checks: dict[Topic, Check] = {}
         """The worst call's value for each check that calls must pass by themselves."""
@@ -73,7 +79,7 @@ class Tally:
         self.parts: defaultdict[Part, Sound] = defaultdict(Sound)
         self.stage_seconds: defaultdict[int, float] = defaultdict(float)
         self.setup_seconds, self.first_audio_seconds = Distribution(3), Distribution(2)
-        self.dead_air_seconds = 0.0
+        self.steps, self.dead_air_seconds = StepTally(rules.plan.steps), 0.0
         self.drift_ppm: float | None = None
         """The furthest from zero."""
         self.rows: list[WindowRow] | None = None
@@ -104,13 +110,13 @@ class Tally:
         self._count_failure(failure)
         self._list(Trouble(*failure), call_id, started_at or time.time(), time.time())
 
-    def open_call(self, leg: Leg, setup_seconds: float | None) -> Audit:
+    def open_call(self, leg: Leg, setup_seconds: float | None, ear: Ear | None = None) -> Audit:
         self.calls.total += 1
         self.calls.answered += 1
         if setup_seconds is not None:
             self.setup_seconds.add(setup_seconds)
         self.latest_setup_seconds = setup_seconds
-        audit = self.open[leg] = Audit(self.rules, leg, self._add_rating)
+        audit = self.open[leg] = Audit(self.rules, leg, self._add_rating, ear)
         self._router.add(audit, self._settle)
         return audit
 
@@ -119,7 +125,9 @@ class Tally:
         now = time.time()
         self.series.add(now - self.rules.started_at, "calls", len(self.legs_up))
         for audit in self.open.values():
-            if audit.sample(now) and ((trouble := audit.trouble_so_far(now)) or audit.mos):
+            if audit.sample(now) and (
+                (trouble := audit.trouble_so_far(now)) or (audit.mos and not audit.ear)
+            ):
                 self._note(trouble, audit.answered_at, audit.mos)
 
     def _add_rating(self, audit: Audit, rating: Rating) -> None:
@@ -154,14 +162,19 @@ class Tally:
             self.drift_ppm = max(drift, self.drift_ppm or 0.0, key=abs)
         if failure:
             self._count_failure(failure)
+        for result in audit.steps:
+            self.steps.add(result)
         for check in checks:
             self._add_check(check)
         failed = [(None, "failed_calls")] if failure else [(c.part, c.name) for c in checks if not c.passed]
+        if audit.findings and not failure:
+            self.bad_calls[audit.findings[0].kind] += 1
+            failed.append((None, "bad_calls"))
         for topic in failed:
             if clip := audit.clips.get(topic[1]):
                 self.clips.add(topic, clip)
-        if trouble := trouble_of(failure, checks):
-            self._list(trouble, leg.call_id, audit.answered_at, min(leg.ended_at, time.time()), audit.mos)
+        if trouble := trouble_of(failure, checks, audit.findings):
+            self._list(trouble, leg.call_id, audit.answered_at, min(leg.ended_at, time.time()), audit)
         else:
             self.results["pass"] += 1
             self._note(None, audit.answered_at, audit.mos)
@@ -179,15 +192,16 @@ class Tally:
         self.failures[failure if is_listed else failure._replace(detail="others")] += 1
 
     def _list(
-        self, trouble: Trouble, call_id: str | None, start: float, end: float, mos: float | None = None
+        self, trouble: Trouble, call_id: str | None, start: float, end: float, audit: Audit | None = None
     ) -> None:
         self.results["fail"] += 1
         if len(self.problem_calls) < MAX_PROBLEM_CALLS:
+            summaries = tuple(finding.summary for finding in audit.findings) if audit else ()
             started_at, ended_at = (datetime.fromtimestamp(when, UTC) for when in (start, end))
             self.problem_calls.append(
-                ProblemCall(call_id, started_at, ended_at, trouble.reason, trouble.detail)
+                ProblemCall(call_id, started_at, ended_at, trouble.reason, trouble.detail, summaries)
             )
-        self._note(trouble, start, mos, end)
+        self._note(trouble, start, audit.mos if audit else None, end)
 
     def _note(
         self, trouble: Trouble | None, started_at: float, mos: float | None, when: float | None = None

@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from monitor.soak.checks import Check, at_least, at_most, most_telling
-from monitor.soak.plan import Limits
+from monitor.soak.plan import SHORTEST_JUDGED_SECONDS, Limits
 from monitor.soak.rules import Part
+from monitor.soak.script.figures import StepFigures
 from monitor.soak.tally import CallCounts, ProblemCall, Sound, Tally
 
 VERSION = 1
@@ -65,6 +66,7 @@ class Verdict:
     delay_growth_seconds: float | None
     memory_growth_megabytes: float | None
     checks: tuple[Check, ...] = ()
+    steps: tuple[StepFigures, ...] = ()
     phases: tuple[PhaseSpan, ...] = ()
     timeline: list[dict[str, float]]
 
@@ -75,6 +77,7 @@ def judge(tally: Tally, target: str, seed: int, *, finished: bool) -> Verdict:
         *_run_checks(verdict, tally.rules.plan.limits),
         *_phase_checks(tally),
         *tally.call_checks.values(),
+        *_finding_checks(tally),
     )
     verdict, failed = replace(verdict, checks=checks), [check for check in checks if not check.passed]
     reasons = tuple(_reasons(verdict, failed)) if failed else ()
@@ -117,7 +120,7 @@ def _figures(tally: Tally, target: str, seed: int, finished: bool) -> Verdict:
         mos=sound.mos.mean,
         mos_p5=sound.mos.percentile(5),
         mos_min=sound.mos.percentile(0),
-        dead_air_seconds=tally.dead_air_seconds if sound.mos.count else None,
+        dead_air_seconds=tally.dead_air_seconds if sound.mos.count and not rules.plan.steps else None,
         delay_seconds=sound.delay_seconds.percentile(50),
         setup_seconds=tally.setup_seconds.percentile(100),
         first_audio_seconds=tally.first_audio_seconds.percentile(50),
@@ -126,6 +129,7 @@ def _figures(tally: Tally, target: str, seed: int, finished: bool) -> Verdict:
         mos_decline=None if growth is None else -growth,
         delay_growth_seconds=tally.series.growth("delay_seconds"),
         memory_growth_megabytes=tally.series.growth("memory_megabytes"),
+        steps=tally.steps.figures(),
         phases=tuple(
             PhaseSpan(stages[index].name, began - start, ended - start, stages[index].impairments)
             for index, began, ended in itertools.islice(rules.stages_between(start, now), _MAX_PHASES)
@@ -138,6 +142,8 @@ def _run_checks(figures: Verdict, limits: Limits) -> Iterator[Check]:
     yield from at_least("answered_calls", figures.calls.answered, 1)
     yield from at_most("failed_calls", figures.calls.failed, limits.max_failed_calls)
     yield from at_most("dropped_calls", figures.calls.dropped, limits.max_dropped_calls)
+    if figures.steps:
+        yield from at_least("completed_scripts", figures.steps[-1].passed, 1)
     yield from at_most("setup_seconds", figures.setup_seconds, limits.max_setup)
     if figures.scored_percent is not None:
         yield from at_least("scored_percent", figures.scored_percent, limits.min_scored)
@@ -146,13 +152,20 @@ def _run_checks(figures: Verdict, limits: Limits) -> Iterator[Check]:
     yield from at_most("memory_growth_megabytes", figures.memory_growth_megabytes, limits.max_memory_growth)
 
 
+def _finding_checks(tally: Tally) -> Iterator[Check]:
+    kind = next((kind for kind, _ in tally.bad_calls.most_common(1)), None)
+    yield from at_most(
+        "bad_calls", tally.bad_calls.total(), tally.rules.plan.limits.max_bad_calls, cause=kind
+    )
+
+
 def _phase_checks(tally: Tally) -> Iterator[Check]:
     """A phase that no call met, or that has no window, fails."""
     rules = tally.rules
     for index, stage in enumerate(rules.plan.stages):
-        if not stage.is_judged and len(rules.plan.stages) > 1:
-            seconds = tally.stage_seconds[index]
-            yield from at_least("call_seconds", seconds, stage.phase.seconds / 2, part=stage.name)
+        if not (stage.is_judged and rules.plan.limits_mos):
+            least = min(stage.phase.seconds, SHORTEST_JUDGED_SECONDS) / 2 if stage.name else None
+            yield from at_least("call_seconds", tally.stage_seconds[index], least, part=stage.name)
             continue
         for path in rules.paths:
             sound, limits = tally.parts.get(Part(index, path), Sound()), stage.limits

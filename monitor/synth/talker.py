@@ -48,10 +48,18 @@ class Talker(Source):
     batch_packets, ahead_seconds = 3, 0.1
 
     def __init__(
-        self, silence: Encoded, phases: Sequence[Phase], *, seed: int, payload_type: int, seconds: float
+        self,
+        silence: Encoded,
+        phases: Sequence[Phase],
+        *,
+        seed: int,
+        payload_type: int,
+        seconds: float,
+        before: "Talker | None" = None,
     ) -> None:
+        """It finishes what the talker `before` it had to say, unless the codec has changed."""
         super().__init__(silence, phases, seed=seed, payload_type=payload_type, seconds=seconds)
-        self._queue: deque[Utterance] = deque()
+        self._queue: deque[Utterance] = before._queue if before and before.encoded is silence else deque()
         self._pause = Payload(silence.payloads[-1, : silence.lengths[-1]].tobytes())
 
     def say(self, encoded: Encoded) -> tuple["asyncio.Future[float]", float]:

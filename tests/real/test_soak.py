@@ -12,7 +12,7 @@ from tests.harness import require
 from tests.real.parts import PASSWORD, baresip, proxy
 from tests.real.pulse import PulseAudio
 from tests.real.test_page import page  # noqa: F401
-from tests.soak.commands import answer, conclusive_verdict, reasons, soak, verdict
+from tests.soak.commands import answer, reasons, soak, verdict
 
 # What baresip is set up with, and the options that ask for it.
 KINDS = {
@@ -41,7 +41,7 @@ def test_a_clean_echo_passes_and_a_lossy_one_fails(spawn, kamailio):
             uri = f"sip:{own_port}@127.0.0.1" if next(through_proxy) else f"sip:phone@127.0.0.1:{own_port}"
             runs.append((uri, *options, "--user", "alice", "--min-mos", 4, "--loss", loss))
     processes = [soak(spawn, *arguments, env=PASSWORD, seconds=7) for arguments in runs]
-    results = list(map(conclusive_verdict, processes))
+    results = list(map(verdict, processes))
     for clean, lossy, codec in zip(
         results[::2], results[1::2], ("PCMU", "G722", "opus", "PCMU"), strict=True
     ):
@@ -76,7 +76,7 @@ def test_a_registered_answerer_is_called_over_tcp(spawn, kamailio):
     answerer = answer(spawn, "--user", "bob@127.0.0.1", "--register", "--tcp", env=PASSWORD)
     options = ("--user", "alice", "--register", "--proxy", "127.0.0.1", "--tcp", "--srtp")
     caller = soak(spawn, "sip:bob@127.0.0.1", *options, env=PASSWORD, seconds=5)
-    assert conclusive_verdict(caller)["verdict"] == "pass"
+    assert verdict(caller)["verdict"] == "pass"
     answerer.terminate()
     result = verdict(answerer)
     assert result["calls"]["answered"] and result["mos"] and not result["failures"]
@@ -109,7 +109,7 @@ def test_many_calls_to_sipp_and_their_report(spawn, tmp_path, page):  # noqa: F8
     require("sipp")
     spawn("sipp", "-sn", "uas", "-i", "127.0.0.1", "-mi", "127.0.0.1", "-p", 5070, "-rtp_echo", "-nostdin")
     options = ("--calls", 30, "--rate", 50, "--call-duration", 5, "--report", tmp_path, "--clips")
-    result = conclusive_verdict(soak(spawn, "sip:echo@127.0.0.1:5070", *options, seconds=10))
+    result = verdict(soak(spawn, "sip:echo@127.0.0.1:5070", *options, seconds=10))
     assert result["verdict"] == "pass", result["reasons"]
     assert result["calls"]["answered"] == 60
     assert result["delay_seconds"] < 0.02
@@ -132,7 +132,7 @@ def test_the_speaker_shows_damage_that_the_packets_do_not(spawn, tmp_path):
         options = ["--device", "pulse", *(["--play-device", "pulse"] if sink == "loud" else [])]
         ours = {"PULSE_SINK": "microphone", "PULSE_SOURCE": f"{sink}.monitor", "PULSE_SERVER": server}
         runs[sink] = soak(spawn, f"sip:phone@127.0.0.1:{port}", *options, env=ours, seconds=10)
-    loud, quiet = conclusive_verdict(runs["loud"]), conclusive_verdict(runs["quiet"])
+    loud, quiet = verdict(runs["loud"]), verdict(runs["quiet"])
     assert "inconclusive" not in (loud["verdict"], quiet["verdict"]), loud["reasons"] + quiet["reasons"]
     scores = {check["part"]: check["value"] for check in loud["checks"] if check["name"] == "mos"}
     assert scores.keys() == {"rtp", "speaker"}

@@ -18,9 +18,7 @@ def compile_once():
 def soak(spawn, uri, *options, seconds=8, **more):
     compile_once()
     duration = () if seconds is None else ("--duration", seconds)
-    process = spawn(*CALLSCOPE, "soak", uri, *duration, "--listen", ":0", "--json", *options, **more)
-    process.again = lambda: soak(spawn, uri, *options, seconds=seconds, **more)
-    return process
+    return spawn(*CALLSCOPE, "soak", uri, *duration, "--listen", ":0", "--json", *options, **more)
 
 
 def calling(spawn, uri, *options, **more):
@@ -46,12 +44,6 @@ def verdict(process):
     (result,) = (json.loads(line) for line in process.output.splitlines() if line.startswith("{"))
     assert status == {"pass": 0, "fail": 1, "inconclusive": 3}[result["verdict"]]
     return result
-
-
-def conclusive_verdict(process):
-    """A run that says that the machine starved it is made once more. A wrong pass or fail never is."""
-    result = verdict(process)
-    return verdict(process.again()) if result["verdict"] == "inconclusive" else result
 
 
 def reasons(result):

@@ -9,7 +9,7 @@ from unittest.mock import AsyncMock, Mock
 import pytest
 
 from monitor.audio.prompt import builtin_prompt
-from monitor.sip import dialog
+from monitor.sip import dialog, invite
 from monitor.sip.agent import Agent, response_to
 from monitor.sip.digest import Credentials
 from monitor.sip.locate import Hop
@@ -119,7 +119,7 @@ async def calling(far, bench):
 @pytest.mark.parametrize("role", [answering, calling])
 def test_mutated_messages_raise_nothing_and_leave_no_dialog(role, monkeypatch):
     monkeypatch.setattr(dialog, "locate", AsyncMock(return_value=[HOP]))
-    monkeypatch.setattr(call, "_REPLY_SECONDS", 0.5)
+    monkeypatch.setattr(invite, "REPLY_SECONDS", 0.5)
     errors, far = [], FarEnd()
 
     async def run():

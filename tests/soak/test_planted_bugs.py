@@ -37,6 +37,10 @@ def one_call_is_choppy(call, packet):
     return [(0, muted(packet) if call.number == 7 and CHANCE.random() < 0.06 else packet)]
 
 
+def one_call_has_a_bad_stretch(call, packet):
+    return [] if call.number == 2 and 5 < call.seconds < 12 and call.packets % 11 == 0 else [(0, packet)]
+
+
 def starts_late(call, packet):
     return [(0, packet)] if call.seconds > 5 else []
 
@@ -94,6 +98,7 @@ def test_each_call_is_judged_by_itself(spawn, phone, tmp_path):
         soak(spawn, good.uri, "--drift", 500, seconds=18),
         soak(spawn, phone(one_call_dies).uri, "--calls", 10, "--report", "out", "--clips", seconds=12),
         soak(spawn, phone(one_call_is_choppy).uri, "--calls", 25, seconds=12),
+        soak(spawn, phone(one_call_has_a_bad_stretch).uri, "--calls", 15, seconds=18),
         soak(spawn, phone(starts_late).uri, seconds=12),
         soak(spawn, phone(starts_with_hiss).uri, seconds=12),
         soak(spawn, phone(lags_more_and_more).uri, "--calls", 2, "--min-mos", 2, seconds=16),
@@ -101,7 +106,7 @@ def test_each_call_is_judged_by_itself(spawn, phone, tmp_path):
     runs += [soak(spawn, each.uri, seconds=13) for each in held]
     with ThreadPoolExecutor() as pool:
         list(pool.map(hold_and_resume, held))
-    passed, dead, choppy, late, hissing, lagging, resumed, silent = map(verdict, runs)
+    passed, dead, choppy, stretch, late, hissing, lagging, resumed, silent = map(verdict, runs)
 
     assert passed["verdict"] == resumed["verdict"] == "pass", passed["reasons"] + resumed["reasons"]
     assert passed["clock_drift_ppm"] == pytest.approx(500, abs=250)
@@ -117,6 +122,7 @@ def test_each_call_is_judged_by_itself(spawn, phone, tmp_path):
     for result, cause in (
         (dead, "dead_air"),
         (choppy, "dropouts"),
+        (stretch, "dropouts"),
         (late, "dead_air"),
         (hissing, "dead_air"),
         (silent, "dead_air"),
@@ -126,6 +132,7 @@ def test_each_call_is_judged_by_itself(spawn, phone, tmp_path):
         )
     assert dead["dead_air_seconds"] == pytest.approx(8, abs=1)
     assert "call_mos" in failed_checks(choppy) and choppy["mos"] > 4
+    assert failed_checks(stretch) == {"bad_calls"} and "9%" in stretch["problem_calls"][0]["findings"][0]
     assert late["dead_air_seconds"] == pytest.approx(4.7, abs=0.5)
     assert lagging["cause"] == "delay" and "call_delay_growth_seconds" in failed_checks(lagging)
 

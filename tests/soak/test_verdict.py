@@ -15,7 +15,7 @@ from monitor.soak.plan import make_plan
 from monitor.soak.series import Distribution, Series
 from monitor.synth.sender import Sender
 from tests.harness import fetch, samples, wait_for
-from tests.soak.commands import answer, conclusive_verdict, failed_checks, soak, verdict
+from tests.soak.commands import answer, failed_checks, soak, verdict
 
 SCENARIO = """
 [[phase]]
@@ -46,7 +46,7 @@ def test_limits_scenarios_and_reports(spawn, echo, tmp_path):
         soak(spawn, echo.uri, "--outage", "2.5/12", "--min-mos", 1, "--report", "out", "--clips", seconds=13),
         soak(spawn, echo.uri, *growth, "--calls", 3, "--call-duration", 6, "--drift", 200, seconds=13),
     ]
-    phased, cut, clean = map(conclusive_verdict, runs)
+    phased, cut, clean = map(verdict, runs)
 
     scores = {check["part"]: check["value"] for check in phased["checks"] if check["name"] == "mos"}
     assert scores["calm"] > 4.1 > scores["storm"]

@@ -80,7 +80,7 @@ class TestOptions:
         float | None, in_impairments("Run the sending clock fast, or slow if negative.", "PPM")
     ] = None
     scenario: Annotated[
-        Path | None, in_impairments("Timed phases of impairments, with limits, in TOML.", "FILE")
+        Path | None, in_impairments("Timed phases of impairments, or a script's steps, in TOML.", "FILE")
     ] = None
     seed: Annotated[int, in_impairments("The same seed gives the same impairments.", "N", min=0)] = 0
 
@@ -98,6 +98,9 @@ class TestOptions:
     ] = None
     max_dropped_calls: Annotated[
         int | None, in_limits("The most that may be dropped.", "N", show_default="0")
+    ] = None
+    max_bad_calls: Annotated[
+        int | None, in_limits("The most that may have a bad finding.", "N", show_default="0")
     ] = None
     min_scored: Annotated[
         float | None, in_limits("The least of the sent speech to be scored.", "PERCENT", show_default="90")

@@ -56,6 +56,10 @@ def make_test(
         raise InputError(
             f"--duration {duration:g} is too short for the scenario's last phase; it takes {plan.seconds:g} s"
         )
+    if plan.steps and (options.device or (options.max_delay, options.max_delay_growth) != (None, None)):
+        raise InputError(
+            "a scenario with steps listens to RTP and measures no delay: drop --device and --max-delay"
+        )
     if isinstance(role, Caller):
         role, duration = _with_defaults(role, duration, plan)
     return Test(
@@ -105,6 +109,10 @@ def settings_of(options: TestOptions) -> Settings:
 
 def _with_defaults(caller: Caller, duration: float | None, plan: Plan) -> tuple[Caller, float]:
     """One call spans a scenario, so that no phase falls between two."""
+    if plan.steps:
+        return replace(
+            caller, call_seconds=math.inf, repeats=caller.repeats and duration is not None
+        ), duration or 0
     whole = plan.seconds if plan.seconds < math.inf else _DEFAULT_SECONDS
     usual = max(whole, _DEFAULT_SECONDS) if caller.repeats else whole
     caller = replace(caller, call_seconds=caller.call_seconds or usual)

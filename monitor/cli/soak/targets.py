@@ -10,7 +10,7 @@ from monitor.cli.soak.account import PASSWORD_VARIABLE, parse_uri
 from monitor.cli.soak.options import TestOptions
 from monitor.cli.soak.setup import make_test
 from monitor.errors import InputError
-from monitor.readers import as_number, as_path, as_switch, as_text, naming, read_table, read_toml
+from monitor.readers import as_number, as_path, as_switch, as_tables, as_text, naming, read_table, read_toml
 from monitor.soak.plan import LIMITS
 from monitor.soak.prober import Target
 from monitor.soak.roles import Caller
@@ -34,11 +34,11 @@ def read_targets(file: Path, shared: TestOptions) -> list[Target]:
         **{name: LIMITS[name] for name in (*_ONE_CALL_LIMITS, "max_delay_growth")},
     }
     with naming(str(file)):
-        defaults = read_table(read_toml(file, version=VERSION), {**readers, "target": lambda value: value})
-        tables = defaults.pop("target", None)
-        are_tables = isinstance(tables, list) and all(isinstance(table, dict) for table in tables)
-        if not tables or not are_tables or len(tables) > MAX_TARGETS:
-            raise ValueError(f"needs from 1 to {MAX_TARGETS} tables, each headed [[target]]")
+        defaults = read_table(
+            read_toml(file, version=VERSION), {**readers, "target": as_tables("target", MAX_TARGETS)}
+        )
+        if not (tables := defaults.pop("target", None)):
+            raise ValueError("needs tables, each headed [[target]]")
         targets: dict[str, Target] = {}
         for number, table in enumerate(tables, 1):
             with naming(f"target {number}"):

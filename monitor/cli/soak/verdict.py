@@ -21,12 +21,28 @@ def print_verdict(verdict: Verdict) -> None:
         for check in verdict.checks
     ]
     out.print(table(("Check", "Measured", "Limit", "Result"), rows))
+    if verdict.steps:
+        steps = [
+            (
+                step.title,
+                f"{step.passed} of {step.runs}",
+                step.response_seconds,
+                step.longest_response_seconds,
+                step.echo_level_db,
+            )
+            for step in verdict.steps
+        ]
+        out.print(table(("Step", "Passed", "Response, s", "Longest, s", "Echo, dB"), steps))
     facts = [
         f"{verdict.duration_seconds:.0f} s",
         f"{verdict.calls.answered} of {verdict.calls.total} calls answered",
     ]
     facts += verdict.codecs
-    for label, seconds in (("longest set-up", verdict.setup_seconds), ("audio delay", verdict.delay_seconds)):
+    for label, seconds in (
+        ("longest set-up", verdict.setup_seconds),
+        ("first audio after", verdict.first_audio_seconds if verdict.steps else None),
+        ("audio delay", verdict.delay_seconds),
+    ):
         facts += [] if seconds is None else [f"{label} {seconds * 1000:.0f} ms"]
     if verdict.clock_drift_ppm is not None:
         facts.append(f"clock drift {verdict.clock_drift_ppm:+.0f} ppm")

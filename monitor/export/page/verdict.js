@@ -22,14 +22,14 @@ function headline() {
 
 // The calls that failed, were dropped or broke a limit by themselves, in order of time.
 function problemCalls() {
-  return result.problem_calls.map(({ call_id, started_at, ended_at, reason, detail }) => {
+  return result.problem_calls.map(({ call_id, started_at, ended_at, reason, detail, findings }) => {
     const index = data.calls.findIndex((call) => call_id && call.call_id === call_id);
     const into = duration((Date.parse(started_at) - Date.parse(result.started_at)) / 1000);
     return html(
       "p",
       {},
       html("b", { class: "red" }, spaced(reason)),
-      ` ${clock(started_at)} to ${clock(ended_at)}, from ${into} into the run: ${detail} `,
+      ` ${clock(started_at)} to ${clock(ended_at)}, from ${into} into the run: ${[detail, ...findings].join(". ")} `,
       call_id && html(index < 0 ? "small" : "a", { href: index < 0 ? null : link({ call: index }) }, call_id),
     );
   });
@@ -77,7 +77,7 @@ function phaseBand() {
 
 // What each step of a script did, over all calls.
 function steps() {
-  return (result.steps ?? []).map(({ title, runs, passed, response_seconds, longest_response_seconds, echo_level_db }) => {
+  return result.steps.map(({ title, runs, passed, response_seconds, longest_response_seconds, echo_level_db }) => {
     const facts = [`passed ${passed} of ${runs}`];
     if (response_seconds != null) {
       facts.push(`response ${milliseconds(response_seconds)}, at most ${milliseconds(longest_response_seconds)}`);

@@ -1,0 +1,1 @@
+"""Scripted calls: the `[[step]]`s of a scenario, for a far end that does not simply echo."""
