@@ -1,5 +1,7 @@
 """Keeps a stream paired with its reference: finds it, follows it, and finds it again."""
 
+from enum import Enum, auto
+
 import numpy as np
 
 from monitor.jit import vector_kernel
@@ -7,7 +9,7 @@ from monitor.quality.alignment import LOOKAHEAD_MS, REACH_MS
 from monitor.quality.fingerprint import contour_of, likeness
 from monitor.quality.frames import FRAME_MS, FRAMES_PER_SECOND, Floats
 from monitor.quality.library import Match
-from monitor.quality.other_sounds import is_fainter, is_music
+from monitor.quality.other_sounds import has_progress_tone, is_fainter, is_music
 from monitor.quality.pairs import FACED, MATCH, align, halves, splice, unpaired
 from monitor.quality.search import Searcher
 from monitor.quality.sliding import slide
@@ -25,13 +27,23 @@ _SPEECH_FRAMES = 10
 _OUTAGE_MS = 2000
 # In doubt for this long, with talk or music in its recent audio, a stream has moved on.
 _MOVED_ON_MS, _RECENT_MS = 6000, 2000
-# Talk that sounds good by itself is hardly the reference in ruins, and counts this many times more.
-_CLEAR_TALK_WEIGHT = 2
+# Music, and talk that sounds good by itself, are not the reference in ruins. They count this many times more.
+_CLEAR_WEIGHT = 2
 # A new leg is compared with others for this long, in case a nearer one is found.
 _SETTLING_MS = 4000
 # Most streams never match. After this long, one that has not is looked for only this often, and keeps no
 # backlog: that would be a third of its memory, for audio that has had its score without a reference.
 _EAGER_MS, _PATIENCE_MS = 8000, 3000
+
+
+class Lock(Enum):
+    """How well a stream fits the track that it follows."""
+
+    FITS = auto()
+    DOUBTFUL = auto()
+    """Its latest stretch did not fit, as in an outage."""
+    DIVERGED = auto()
+    """It has since made sounds of its own."""
 
 
 class Follower:
@@ -52,10 +64,10 @@ class Follower:
         self.lag = known.lag if known else 0
         self.last_track = self.track
         """What the pairs are to be scored against: the track being followed, or one that has just ended."""
-        self._told, self._doubted = known is not None, False
-        self.is_astray = False
-        """Whether the stream has stopped fitting its track, and has since made sounds of its own."""
-        self._loudness, self._anchored = np.zeros(2, np.float32), False
+        self._is_pinned = known is not None
+        """Whether the caller named the reference, which is then never left."""
+        self.lock = Lock.FITS
+        self._loudness, self._has_aligned_speech = np.zeros(2, np.float32), False
         self._unsure_from = self._adrift_ms = self._talked_ms = self._found_at = 0
 
     @property
@@ -76,7 +88,7 @@ class Follower:
             and leg.end < self.cursor + step_ms + self.lag + REACH_MS
             and spare < _LONGEST_WAIT_MS
         ):
-            horizon += spare // step_ms * step_ms  # Those who follow us in turn need not wait too.
+            horizon += spare // step_ms * step_ms  # Later legs that follow this one need not wait too.
             if self._searcher.own.end < horizon - FRAME_MS:
                 self._tape.load(0, horizon)
                 self._searcher.listen(horizon - FRAME_MS)
@@ -104,8 +116,8 @@ class Follower:
         self._review(step_ms)
 
     def note_clear_talk(self, step_ms: int) -> None:
-        """The last step, which was astray, sounded like good speech."""
-        self._talked_ms += _CLEAR_TALK_WEIGHT * step_ms
+        """The last step, which had diverged, sounded like good speech."""
+        self._talked_ms += _CLEAR_WEIGHT * step_ms
 
     def _should_search(self, holding: bool, step_ms: int) -> bool:
         if holding:
@@ -123,13 +135,13 @@ class Follower:
                 self._add(unpaired((end - start) // FRAME_MS, self._columns))
             return False
         pairs, self.lag = align(
-            self._tape, start, end, self.track, self.lag, self._loudness, anchored=self._anchored
+            self._tape, start, end, self.track, self.lag, self._loudness, anchored=self._has_aligned_speech
         )
         self._add(pairs)
         speech, fit = _fit(pairs, self.track.level)
         if speech < _SPEECH_FRAMES:
             return bool(pairs[-1, FACED]) and lively_frames(halves(pairs)[1].copy()) < _SPEECH_FRAMES
-        self._anchored = True
+        self._has_aligned_speech = True
         if self.last_track is not self.track:
             if fit < _FAIR_FIT:
                 self._release()
@@ -137,7 +149,7 @@ class Follower:
             self.last_track = self.track
         self._adrift_ms = 0 if fit > _NO_FIT else self._adrift_ms + end - start
         self._talked_ms = 0 if fit > _FAIR_FIT else self._talked_ms
-        self._doubted = fit <= _FAIR_FIT
+        self.lock = Lock.FITS if fit > _FAIR_FIT else Lock.DOUBTFUL if self.lock is Lock.FITS else self.lock
         return fit > _GOOD_FIT and bool(pairs[-1, FACED])
 
     def _add(self, pairs: Floats) -> None:
@@ -159,9 +171,9 @@ class Follower:
             self.last_track = match.track if match.certainty > _BEYOND_DOUBT else None
             self._found_at = self.cursor
         self.track = self._searcher.own.follows = match.track
-        self.lag, self._loudness, self._anchored = lag, loudness, True
+        self.lag, self._loudness, self._has_aligned_speech = lag, loudness, True
         self._adrift_ms = self._talked_ms = 0
-        self._doubted = False
+        self.lock = Lock.FITS
 
     def _is_reference(self, match: Match, lag: int, pairs: Floats) -> bool:
         """Whether a stream with the same speech is an earlier leg, not another call or an echo's source."""
@@ -185,39 +197,45 @@ class Follower:
 
     def _review(self, step_ms: int) -> None:
         """Let go of a track that has ended or that the stream has left, but never of one in an outage."""
-        track, was_astray, self.is_astray = self.track, self.is_astray, False
-        if track is None:
+        if (track := self.track) is None:
             return
-        if self._doubted and not self._told:
+        if self.lock is not Lock.FITS and not self._is_pinned:
             own = self._searcher.own
             recent, textures = own.excerpt(own.end - _RECENT_MS, own.end)
-            if lively_frames(recent) > len(recent) // 4 or is_music(recent, textures):
+            if is_music(recent, textures):
+                self._talked_ms += (1 + _CLEAR_WEIGHT) * step_ms
+            elif lively_frames(recent) > len(recent) // 4:
                 self._talked_ms += step_ms
-            if self._talked_ms >= _MOVED_ON_MS:
+            if self._talked_ms >= _MOVED_ON_MS or has_progress_tone(recent):
                 self._release()
                 return
             is_talking = lively_frames(recent[-FRAMES_PER_SECOND:]) >= _SPEECH_FRAMES
-            self.is_astray = (was_astray or is_talking) and not self._searcher.seems_near(track, self.lag)
+            has_diverged = (self.lock is Lock.DIVERGED or is_talking) and not self._searcher.seems_near(
+                track, self.lag
+            )
+            self.lock = Lock.DIVERGED if has_diverged else Lock.DOUBTFUL
         if self.cursor + self.lag >= track.end and not track.growing:
             if self._adrift_ms >= _OUTAGE_MS and not track.is_leg:
                 self.lag -= track.end
-            elif not self._told:
+            elif not self._is_pinned:
                 self.track = self._searcher.own.follows = None
+                self.lock = Lock.FITS
 
     def _release(self) -> None:
         self.track = self.last_track = self._searcher.own.follows = None
+        self.lock = Lock.FITS
         self.pairs = unpaired(0, self._columns)
 
 
 @vector_kernel
 def _fit(pairs: Floats, level: float) -> tuple[int, float]:
     """How many of the reference's frames hold speech, and how surely the stream carries it, from 0 to 1."""
-    theirs, ours = halves(pairs)
+    reference, degraded = halves(pairs)
     speech, match = 0, 0.0
     for t in range(len(pairs)):
-        if frame_power(theirs[t]) > SPEECH_RANGE * level:
+        if frame_power(reference[t]) > SPEECH_RANGE * level:
             speech += 1
             match += pairs[t, MATCH]
     if match > _GOOD_FIT * speech:
         return speech, match / speech
-    return speech, likeness(contour_of(ours), contour_of(theirs), 0)[0]
+    return speech, likeness(contour_of(degraded), contour_of(reference), 0)[0]

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.errors import InputError
 from monitor.quality.alignment import BLOCK_MS
-from monitor.quality.follower import Follower
+from monitor.quality.follower import Follower, Lock
 from monitor.quality.frames import FRAME_MS, RATES, Floats, band_count, scale_of
 from monitor.quality.library import Library, Match
 from monitor.quality.measures.comparison import speech_frames
@@ -15,7 +15,7 @@ from monitor.quality.model import Model, load_model
 from monitor.quality.no_reference.bandwidth import BandWatch
 from monitor.quality.no_reference.network import shipped_network
 from monitor.quality.no_reference.opinion import Opinion, after, listen
-from monitor.quality.other_sounds import has_other_talk, is_fainter, is_music
+from monitor.quality.other_sounds import has_other_talk, has_progress_tone, is_fainter, is_music
 from monitor.quality.pairs import halves, unpaired
 from monitor.quality.pooling import GOOD_MOS, Summary
 from monitor.quality.search import Searcher
@@ -149,8 +149,8 @@ class Scorer:
         end, seconds = self._origin + follower.cursor / 1000, min(follower.cursor, self._window_ms) / 1000
         timed = partial(Window, start_seconds=round(end - seconds, 6), end_seconds=end)
         is_mix = track and track.is_leg and has_other_talk(pairs, track.level)
-        alone = self._alone(timed) if follower.is_astray or is_mix else None
-        if alone and follower.is_astray and (alone.mos or 0) >= _CLEAR_MOS:
+        alone = self._alone(timed) if follower.lock is Lock.DIVERGED or is_mix else None
+        if alone and follower.lock is Lock.DIVERGED and (alone.mos or 0) >= _CLEAR_MOS:
             follower.note_clear_talk(self._hop_ms)
             return alone
         if alone and is_mix and alone.state != "non_speech":
@@ -230,3 +230,4 @@ def compile_kernels() -> None:
     is_fainter(pairs, 1.0, 1.0)
     has_other_talk(pairs, 1.0)
     is_music(*excerpt)
+    has_progress_tone(excerpt.frames)

@@ -19,8 +19,9 @@ from monitor.verdict.live import LiveCall, news, show
 from monitor.verdict.record import Report, talk_of
 from monitor.verdict.route import trace
 
-JUDGE_SECONDS = 2.0
-SAVE_SECONDS = 24.0
+JUDGE_SECONDS, _JUDGE_CALM_SECONDS = 2.0, 5.0
+"""A live call is judged this often while it is new or has a finding, and otherwise less often."""
+SAVE_SECONDS = 22.0
 """A call in progress gets a record this often, so that a kill loses under 30 s of it."""
 _LISTEN_SECONDS, _AUDIO_LAG_SECONDS = 4.0, 1.5
 _SETTLE_SECONDS, _CONTEXT_SECONDS = 240.0, 60.0
@@ -194,7 +195,7 @@ class CallTracker:
         ):
             self._settle(call, now)
         has_waited = call.unpublished and now - call.unpublished[0][1].ended_at > _HANG_UP_SECONDS
-        is_due = self._is_live and now - call.judged_at >= JUDGE_SECONDS and _is_answered(call)
+        is_due = self._is_live and now - call.judged_at >= self._interval(call, now) and _is_answered(call)
         if not (has_waited or is_due):
             return
         report = self._judge(call, now)
@@ -206,6 +207,11 @@ class CallTracker:
             if self._saves and now - call.saved_at >= SAVE_SECONDS:
                 call.saved_at = now
                 self._output.saved.append(report.record(self._name, in_progress=True))
+
+    def _interval(self, call: OpenCall, now: float) -> float:
+        live = self._live.get(call)
+        is_calm = live and not live.open_findings and now - call.opened_at > 2 * _JUDGE_CALM_SECONDS
+        return _JUDGE_CALM_SECONDS if is_calm else JUDGE_SECONDS
 
     def _listen(self, call: OpenCall, until: float) -> None:
         call.listened_until = until

@@ -57,7 +57,17 @@ def test_music_on_hold_is_let_go(prompt):
     notes = [np.sin(2 * np.pi * np.outer(time, [hz, 1.5 * hz, 2 * hz, 3 * hz])).sum(axis=1) for hz in pitches]
     music = (np.array(notes) * 0.03 * np.exp(-time)).ravel().astype(np.float32)
     windows, _ = live({"prompt": prompt}, np.r_[prompt[: 6 * RATE], music])
-    assert {window.state for window in windows if window.end_seconds > 14} == {"non_speech"}
+    assert {window.state for window in windows if window.end_seconds > 11} == {"non_speech"}
+
+
+@pytest.mark.parametrize(
+    ("frequencies", "on", "off"), [((440, 480), 2, 4), ((425,), 1, 4), ((400, 450), 0.4, 1.1)]
+)
+def test_ringback_after_a_cut_prompt_is_no_outage(prompt, frequencies, on, off):
+    ring = np.sin(2 * np.pi * np.outer(np.arange(on * RATE) / RATE, frequencies)).sum(axis=1) * 0.1
+    ringback = np.resize(np.r_[ring, np.zeros(int(off * RATE))], 14 * RATE).astype(np.float32)
+    windows, _ = live({"prompt": prompt}, *transmit(np.r_[prompt[: 6 * RATE], ringback], RATE))
+    assert "reference" not in {window.method for window in windows if window.end_seconds > 8}
 
 
 @pytest.mark.parametrize("milliseconds", [10, 20, 30])

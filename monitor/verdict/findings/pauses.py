@@ -12,6 +12,7 @@ from monitor.verdict.spans import Span, intersection, length, overlap, union
 # "Hello?" and "Can you hear me?" are short, and a wait for the answer follows.
 _TRY_SECONDS, _SHORTEST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS, _TRIES_SHARE = 2.2, 1.1, 8.0, 0.6
 _RELAYED_SPEECH_SECONDS = 3.0
+_SHORTEST_BEEP_SECONDS = 0.23  # A clear vowel can pass for a shorter tone.
 _GREETING_SECONDS, _BEEP_SECONDS, _TALKED_OVER_SECONDS = 30.0, 2.0, 2.0
 
 
@@ -37,7 +38,9 @@ def follows_a_beep(direction: Direction, time: float) -> bool:
     """Whether a greeting and a tone came just before, so that the sender is recording."""
     tones = intersection(direction.sound(Sound.TONE), [(time - _BEEP_SECONDS, time + _BEEP_SECONDS / 2)])
     greeting = intersection(direction.talk, [(time - _GREETING_SECONDS, time + _BEEP_SECONDS / 2)])
-    return bool(tones and greeting) and greeting[-1][1] <= tones[-1][1]
+    return bool(greeting) and any(
+        end - start >= _SHORTEST_BEEP_SECONDS and end >= greeting[-1][1] for start, end in tones
+    )
 
 
 def tries_in_vain(direction: Direction, stretch: Span) -> bool:
