@@ -1,6 +1,6 @@
 """Tells the call tracker about dialogs and streams, and the fleet's totals about the calls that it judges."""
 
-from monitor.calls.dialog import CALLER
+from monitor.calls.dialog import CALLER, Dialog
 from monitor.engine.registry import StreamRegistry
 from monitor.engine.snapshot import Progress
 from monitor.engine.streams import AudioStream, RtpStream
@@ -32,13 +32,12 @@ class Calls:
             if binding := self._registry.dialogs.bind(src, dst, float(packet["time"])):
                 self.tracker.note_lone_packet(binding.dialog, binding.side)
 
-    def place_device(self, stream: AudioStream) -> None:
-        ends = Place(stream.label, stream.label, stream.group), Place("", "", stream.group)
-        stream.enter(
-            self.tracker,
-            self.tracker.place(stream.id, stream, ends, stream.started_at, None),
-            stream.started_at,
-        )
+    def place_between(
+        self, stream: AudioStream, ends: tuple[Place, Place], dialog: Dialog | None = None, side: int = CALLER
+    ) -> None:
+        """Put a new stream that is not of packets in its call."""
+        placement = self.tracker.place(stream.id, stream, ends, stream.started_at, dialog, side)
+        stream.enter(self.tracker, placement, stream.started_at)
 
     def place(self, stream: RtpStream) -> None:
         """Put a stream in the call of its dialog, if it is not there yet."""

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -14,6 +13,7 @@ from monitor.engine.intake import Intake
 from monitor.engine.lifecycle import IDLE_SECONDS, Silence, explain
 from monitor.engine.overload import LEAST_STREAMS, LONGEST_TICK_SECONDS, LoadShedder
 from monitor.engine.registry import StreamRegistry
+from monitor.engine.samples import SampleStreams
 from monitor.engine.scoring import OnAudio, References, Scoring
 from monitor.engine.snapshot import Progress, Snapshot
 from monitor.engine.streams import ACQUIRING, AudioStream, RtpStream
@@ -21,9 +21,9 @@ from monitor.engine.totals import Totals
 from monitor.engine.warmup import compile_kernels
 from monitor.results import Call, Score
 from monitor.settings import Settings
-from monitor.wire.batch import Batch, PacketBatch, SampleBatch
+from monitor.wire.batch import PacketBatch, SampleBatch
+from monitor.wire.feed import CallAudio, CallAudioEnded, Feed
 
-DEVICE_GROUP = "device"
 _TAP_DELAY_SECONDS = 0.25
 """A live tap has delivered every packet that is older than this."""
 # Handing audio to a scorer costs the same for any length, so the more streams, the less often it is done.
@@ -32,7 +32,6 @@ _DECODER_SETTLING_SECONDS = 0.2  # One that starts in mid-speech distorts it at 
 _CHECK_SECONDS = 1.0
 _CLOCK_STEP_SECONDS = 1.0
 _STALL_SECONDS = 1.0
-_DEVICE_GAP_SECONDS = 0.5
 
 log = logging.getLogger("monitor")
 
@@ -62,7 +61,15 @@ class Engine:
         self._registry = StreamRegistry(settings, self._ids, self._scoring.new_listener)
         self._intake = Intake(self._registry, self._totals, self._settle, settings.audio)
         self._calls = Calls(settings, self._registry, self._totals, publishes, saves)
-        self._devices: dict[str, AudioStream] = {}
+        self._samples = SampleStreams(
+            settings,
+            self._ids,
+            self._registry.groups,
+            self._scoring,
+            self._calls,
+            self._totals,
+            self._conclude,
+        )
         self._now = self._checked_at = self._played_at = 0.0
         self._ticked_at: float | None = None
         self._was_stalled = False
@@ -70,7 +77,7 @@ class Engine:
         if realtime:
             compile_kernels(settings.audio)
 
-    def feed(self, batch: Batch) -> None:
+    def feed(self, batch: Feed) -> None:
         """Queue a batch for the next tick. SRTP in it is decrypted in place."""
         self._inbox.put(batch)
 
@@ -86,9 +93,9 @@ class Engine:
         if self._realtime and self._ticked_at and abs(now - self._now - elapsed) > _CLOCK_STEP_SECONDS:
             self._start_afresh(now - self._now - elapsed)
         self._now, self._ticked_at = now, began
-        sending = (stream.group for stream in self._registry.streams.values())
+        streams = itertools.chain(self._registry.streams.values(), self._samples.channels())
         at_fault = (finding.group for call in self.snapshot.calls for finding in call.open_findings)
-        self._registry.groups.advance(now, itertools.chain(sending, at_fault))
+        self._registry.groups.advance(now, itertools.chain((stream.group for stream in streams), at_fault))
         self._take_batches()
         # After a stall the taps may not have caught up, and every stream would seem to have stopped.
         self._was_stalled = self._realtime and elapsed > _STALL_SECONDS and not self._was_stalled
@@ -127,10 +134,11 @@ class Engine:
                 intake.take(batch, self._now)
                 if batch.dropped or batch.interrupted or batch.lost_links:
                     self._calls.tracker.capture.note_blindness(self._now)
-            elif isinstance(batch, SampleBatch):
-                self._take_samples(batch)
+            elif isinstance(batch, SampleBatch | CallAudio | CallAudioEnded):
+                self._samples.take(batch, self._now)
             elif dialog := registry.dialogs.take(batch):
                 registry.follow(dialog, batch.time)
+        self._samples.score(self._now)
         self._calls.follow_dialogs()
         self._calls.note_strays(intake.admit(self._now, everything))
         reports = [(registry.streams[counts.slot], counts) for counts in intake.reports]
@@ -154,26 +162,9 @@ class Engine:
         self._end(ended)
         if (ended or abs(self._now - self._checked_at) >= _CHECK_SECONDS) and not self._was_stalled:
             self._checked_at = self._now
-            self._check_devices(settled)
+            self._samples.check(settled)
             self._calls.tracker.check(settled)
             self._registry.dialogs.expire(settled)
-
-    def _take_samples(self, batch: SampleBatch) -> None:
-        scoring = self._scoring
-        if not (stream := self._devices.get(batch.tap)):
-            stream = AudioStream(
-                next(self._ids), batch.tap, "", DEVICE_GROUP, batch.time, scoring.new_listener
-            )
-            self._calls.place_device(stream)
-            self._devices[batch.tap] = stream
-            scoring.publish(stream)
-        if batch.dropped_seconds or batch.time - stream.fed_until > _DEVICE_GAP_SECONDS:
-            stream.listener.interrupt()
-        stream.fed_until = batch.time + len(batch.samples) / batch.sample_rate
-        self._totals.add_tap(batch.tap, 1, batch.dropped_seconds > 0, 0)
-        if self._settings.audio:
-            scoring.hear(stream, batch.samples, batch.sample_rate, batch.time)
-            scoring.take_windows([stream], self._now)
 
     def _settle(self) -> None:
         changed = self._registry.changed
@@ -228,13 +219,6 @@ class Engine:
         self._scoring.hear(stream, piece.samples, piece.sample_rate, piece.arrived_at)
         return stream
 
-    def _check_devices(self, now: float) -> None:
-        for tap, device in list(self._devices.items()):
-            if now - device.fed_until > self._settings.stream_timeout_seconds:
-                self._conclude(self._devices.pop(tap))
-            elif self._scoring.withdraw_stale(device, now):
-                self._scoring.publish(device)
-
     def _review_idle(self, now: float) -> tuple[list[RtpStream], list[int]]:
         """The streams that have ended, and the slots of those whose listeners hear dead air."""
         registry, ended, dead = self._registry, [], []
@@ -263,7 +247,7 @@ class Engine:
             registry.close(stream)
 
     def _end_all(self) -> None:
-        self._check_devices(math.inf)
+        self._samples.end_all()
         if self._settings.audio:
             self._hear(self._registry.playout.pull(self._now))
         self._end(sorted(self._registry.streams.values(), key=lambda stream: stream.started_at))

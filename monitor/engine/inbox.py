@@ -4,7 +4,8 @@ import threading
 import time
 from collections import Counter
 
-from monitor.wire.batch import Batch, PacketBatch, SampleBatch
+from monitor.wire.batch import PacketBatch, SampleBatch
+from monitor.wire.feed import CallAudio, Feed
 
 MAX_BYTES = 256 << 20
 _OVERHEAD_BYTES = 1024
@@ -13,7 +14,7 @@ _OVERHEAD_BYTES = 1024
 class Inbox:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._batches: list[Batch] = []
+        self._batches: list[Feed] = []
         self._size = 0
         self._dropped: Counter[str] = Counter()
         # When the oldest batch was put, of those that wait and of those that are taken but not yet scored.
@@ -30,10 +31,10 @@ class Inbox:
         """All that has been taken is done with."""
         self._taken_since = None
 
-    def put(self, batch: Batch) -> None:
+    def put(self, batch: Feed) -> None:
         """When it is full, packets count as dropped by their tap, and audio is left unjudged."""
         with self._lock:
-            if self._size < MAX_BYTES or not isinstance(batch, PacketBatch | SampleBatch):
+            if self._size < MAX_BYTES or not isinstance(batch, PacketBatch | SampleBatch | CallAudio):
                 self._batches.append(batch)
                 self._size += (size := _size(batch))
                 if size > _OVERHEAD_BYTES:  # An idle tap's empty batches are no backlog.
@@ -45,7 +46,7 @@ class Inbox:
         with self._lock:
             self._batches = [batch for batch in self._batches if not isinstance(batch, PacketBatch)]
 
-    def take(self) -> list[Batch]:
+    def take(self) -> list[Feed]:
         with self._lock:
             batches = self._batches + [PacketBatch.of(tap, [], count) for tap, count in self._dropped.items()]
             self._batches, self._size = [], 0
@@ -54,7 +55,9 @@ class Inbox:
         return batches
 
 
-def _size(batch: Batch) -> int:
+def _size(batch: Feed) -> int:
     if isinstance(batch, PacketBatch):
         return _OVERHEAD_BYTES + batch.data.nbytes + batch.packets.nbytes
+    if isinstance(batch, CallAudio):
+        return _OVERHEAD_BYTES + sum(samples.nbytes for samples in batch.sides.values())
     return _OVERHEAD_BYTES + (batch.samples.nbytes if isinstance(batch, SampleBatch) else 0)

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from typing import Protocol
+from typing import Protocol, TypeVar
 
-from monitor.wire.batch import Batch, Datagram, PacketBatch
+from monitor.wire.batch import Datagram, PacketBatch
+from monitor.wire.feed import Feed
 
 POLL_SECONDS = 0.1
 MAX_WAITING_DATAGRAMS = 100_000
 
-Deliver = Callable[[Batch], None]
+Item = TypeVar("Item")
+Deliver = Callable[[Feed], None]
 
 
 class Tap(Protocol):
@@ -45,7 +47,9 @@ class DatagramQueue:
         return [PacketBatch.of(self._tap, waiting, dropped)] if waiting else []
 
 
-async def poll(read: Callable[[], Iterable[Batch]], deliver: Deliver, seconds: float = POLL_SECONDS) -> None:
+async def poll(
+    read: Callable[[], Iterable[Item]], deliver: Callable[[Item], None], seconds: float = POLL_SECONDS
+) -> None:
     """Run a tap whose packets wait, timestamped, in a buffer: a timer costs far less than waking for each."""
     try:
         while True:

@@ -6,12 +6,13 @@ import errno
 import socket
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 from monitor.errors import InputError
 from monitor.settings import Address
-from monitor.taps.tap import POLL_SECONDS, DatagramQueue, Deliver, poll
-from monitor.wire.batch import Datagram, Endpoint
+from monitor.taps.tap import POLL_SECONDS, DatagramQueue, poll
+from monitor.wire.batch import Datagram, Endpoint, PacketBatch
 
 MAX_PORTS = 32_768
 _BUFFER_BYTES = 128 << 20
@@ -51,7 +52,7 @@ class UdpTap:
             self._receiver = Receiver(self.name, self.sockets)
 
     def _bind(self, address: Address) -> None:
-        _allow_open_files(len(address.ports) + _SPARE_FILES)
+        allow_open_files(len(address.ports))
         found = socket.getaddrinfo(address.host, None, type=socket.SOCK_DGRAM)
         family, *_, (host, _, *scope) = min(found, key=lambda entry: entry[0] != socket.AF_INET)
         for port in address.ports:
@@ -60,7 +61,7 @@ class UdpTap:
             _enlarge_buffer(sock, max(_BUFFER_BYTES // len(address.ports), _LEAST_BUFFER_BYTES))
             sock.bind((host, port, *scope))
 
-    async def run(self, deliver: Deliver) -> None:
+    async def run(self, deliver: Callable[[PacketBatch], None]) -> None:
         if self._batched:
             await poll(self._receiver.read, deliver, min(self._safe_seconds(), self._poll_seconds))
             return
@@ -102,7 +103,9 @@ def _enlarge_buffer(sock: socket.socket, size: int) -> None:
             return
 
 
-def _allow_open_files(count: int) -> None:
+def allow_open_files(count: int) -> None:
+    """Raise the limit, as far as that is allowed, so that a tap can have so many sockets."""
+    count += _SPARE_FILES
     if sys.platform != "win32":
         import resource
 

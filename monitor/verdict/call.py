@@ -103,6 +103,8 @@ class OpenCall:
     )
     """The start and end of each party's talk spurts."""
 
+    own_time: float | None = None
+    """Of a call that comes as samples: how far they have come. It is judged by that, and not by the clock."""
     listened_until: float = 0.0
     judged_at: float = 0.0
     saved_at: float = 0.0

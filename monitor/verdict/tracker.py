@@ -144,6 +144,11 @@ class CallTracker:
         for call in list(self._calls):
             self._contained(self._close if is_over(call, now) else self._advance, call, now)
 
+    def check_on_own_clock(self, call: OpenCall, time: float) -> None:
+        """`check` for a call whose audio may come early or late, once it has been heard up to `time`."""
+        call.own_time = time if all(not leg.dialog or leg.dialog.is_up for leg in call.legs) else None
+        self._contained(self._close if is_over(call, time) else self._advance, call, time)
+
     def finish(self, now: float) -> None:
         """End every call. Their streams must have been removed."""
         for call in list(self._calls):
@@ -155,7 +160,7 @@ class CallTracker:
     def _contained(self, step: Callable[[OpenCall, float], None], call: OpenCall, now: float) -> None:
         """An exception in one call's rules costs that call its verdict, and nothing else."""
         try:
-            step(call, now)
+            step(call, call.own_time or now)
         except Exception as error:
             if not call.has_raised:
                 _log.error("judging a call failed; others go on: %r", error, exc_info=not self.failed_calls)

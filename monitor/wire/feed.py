@@ -1,0 +1,47 @@
+"""All that the engine can be fed: a batch, or what a platform tells of a call whose packets no tap sees."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.wire.batch import Batch, Endpoint
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class AudioCall:
+    """A call that comes as samples, from a recording or a media stream. Each object is one call."""
+
+    tap: str
+    origin: str
+    """A file's name or the sender's address, which tells its streams from those of other calls."""
+    group: str | Endpoint
+    """A group's name, or the sender whose group it belongs to."""
+    call_id: str | None = None
+    hosts: tuple[str, str] = ("caller", "callee")
+    """What stands for each party's address in findings."""
+    caller: str | None = None
+    callee: str | None = None
+    codec: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CallAudio:
+    """The next stretch of an `AudioCall`, of at most a few seconds."""
+
+    call: AudioCall
+    time: float
+    """Of the first sample, on the call's own clock. That may run ahead of the engine's, or behind it."""
+    sides: Mapping[int, NDArray[np.float32]]
+    """Equally many samples of the caller (0), the callee (1) or both."""
+    sample_rate: int
+
+
+@dataclass(frozen=True, slots=True)
+class CallAudioEnded:
+    call: AudioCall
+    reason: str
+
+
+Feed = Batch | CallAudio | CallAudioEnded
