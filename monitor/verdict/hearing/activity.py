@@ -36,6 +36,7 @@ _FAINTEST_DB, _TALK_DB, _LOUD_DB, _DIGITAL_SILENCE_DB = -62.0, -50.0, -32.0, -75
 _OVER_FLOOR_DB, _TALK_OVER_FLOOR_DB, _UNDER_PEAK_DB, _OVER_ECHO_DB = 10.0, 17.0, 32.0, 9.0
 _ECHO_DECAY_DB = 1.5  # A row, as in a room that reverberates for 0.8 s.
 _BRIDGED_ROWS, _FEWEST_ROWS, _WORD_ROWS, _VOICED_ROWS = 4, 3, 8, 4
+_UNDER_TALKER_DB, _OVER_DIN_DB = 12.0, 22.0
 _BEEP_ROWS, _PURE_DB, _BEEP_STEP_DB = 9, -5.0, 0.5
 _VOICED_DB, _TONAL_DB, _TONE_STEP_DB, _TONAL_SHARE = -13.0, -8.5, 1.3, 0.7
 # Steady noise is steady only on average, so its changes are measured between stretches of 200 ms.
@@ -79,7 +80,7 @@ def find_sounds(rows: Floats, first: int, sent: Floats, echo_rows: int, echo_db:
             start, last = t if start < 0 else start, t
         elif start >= 0 and t - last > _BRIDGED_ROWS:
             if last + 1 - start >= _FEWEST_ROWS:
-                sounds[count] = _burst(rows[start : last + 1], floor), start, last + 1
+                sounds[count] = _burst(rows[start : last + 1], floor, peak), start, last + 1
                 count += 1
             start = -1
     for start in range(first, len(rows), ROWS_PER_SECOND):
@@ -100,7 +101,7 @@ def _continues_beep(first: Floats, row: Floats) -> bool:
 
 
 @vector_kernel
-def _burst(rows: Floats, floor_db: float) -> int:
+def _burst(rows: Floats, floor_db: float, loudest_db: float) -> int:
     """What a sound that stands out of the background is."""
     voiced, peak = 0, SILENCE_DB
     for t in range(len(rows)):
@@ -112,6 +113,8 @@ def _burst(rows: Floats, floor_db: float) -> int:
         return Sound.STATIC.value
     if len(rows) >= ROWS_PER_SECOND and not _changes(rows):  # Noise that began after a deeper silence.
         return Sound.NOISE.value
+    if peak < min(loudest_db - _UNDER_TALKER_DB, floor_db + _OVER_DIN_DB):  # The din behind a talker.
+        return Sound.BACKGROUND.value
     is_loud = peak > max(_TALK_DB, floor_db + _TALK_OVER_FLOOR_DB)
     return (
         Sound.TALK.value
