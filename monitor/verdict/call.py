@@ -39,6 +39,8 @@ class Leg:
     dialog: Dialog | None
     seen_since: float
     flows: dict[tuple[str, str], Flow] = field(default_factory=dict)
+    running: int = 0
+    """How many of its streams are in progress."""
     is_reversed: bool = False
     """Whether its own caller is on the side of the call's callee."""
     sparse_sides: set[int] = field(default_factory=set)
@@ -109,6 +111,8 @@ class OpenCall:
     judged_at: float = 0.0
     saved_at: float = 0.0
     has_raised: bool = False
+    has_had_record: bool = False
+    """Whether it only holds the last packets of a call that is over."""
     announced: "list[Fault]" = field(default_factory=list)
     """The faults that have been counted and logged."""
 

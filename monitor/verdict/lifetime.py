@@ -11,10 +11,8 @@ _RUN_ON_SECONDS = 2.5
 
 
 def is_over(call: OpenCall, now: float) -> bool:
-    for leg in call.legs:
-        for flow in leg.flows.values():
-            if flow.sources:
-                return False
+    if any(leg.running for leg in call.legs):
+        return False
     last_packet_at = max((flow.ended_at for _, flow in call.flows()), default=None)
     return all(_has_ended(leg, last_packet_at, now) for leg in call.legs)
 
@@ -28,8 +26,8 @@ def _has_ended(leg: Leg, last_packet_at: float | None, now: float) -> bool:
             return now - progress.referred_at > _TRANSFER_SECONDS
         if dialog.answered_at is None:
             return now - dialog.ended_at > _RETRY_SECONDS
-        # The streams of a short call may still be on probation.
-        return last_packet_at is not None or now - dialog.answered_at > _RETRY_SECONDS
+        # Streams that began just before the end may still be on probation.
+        return now - dialog.negotiated_at > _RETRY_SECONDS or not dialog.saw_request
     if dialog.answered_at is None:
         is_unanswered = not dialog.saw_response and last_packet_at is None
         return is_unanswered and now - dialog.active_at >= policy.TIMEOUT_SECONDS

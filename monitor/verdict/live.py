@@ -43,7 +43,9 @@ def news(report: Report, record: Call) -> Iterator[tuple[Call, Finding]]:
     """The findings that have not been announced at their present severity. Notes wait for the end."""
     announced = report.call.announced
     for fault, finding in zip(report.faults, record.findings, strict=True):
-        if fault.severity == "note" and record.in_progress:
+        # A sender that has not begun may only be late.
+        is_unsure = fault.rests_on_absence and fault.end - fault.start < policy.SILENCE_SECONDS
+        if record.in_progress and (fault.severity == "note" or is_unsure):
             continue
         known = (other for other in announced if is_same(other, fault))
         if not any(policy.rank(other.severity) >= policy.rank(fault.severity) for other in known):

@@ -2,7 +2,6 @@
 
 import logging
 import socket
-from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -28,6 +27,7 @@ _SETTLE_SECONDS, _CONTEXT_SECONDS = 240.0, 60.0
 _MAX_SPURTS = 20_000
 _HANG_UP_SECONDS = 3.0  # The streams of a call end within this of each other.
 _MAX_DOUBTFUL_CALLS = 16
+_MAX_GROUPS = 20_000
 
 _log = logging.getLogger("monitor")
 
@@ -60,7 +60,8 @@ class CallTracker:
         self._legs: dict[Dialog | str, Leg] = {}
         self._calls: dict[OpenCall, None] = {}
         self._doubtful: list[tuple[OpenCall, float]] = []
-        self._sending: Counter[str] = Counter()
+        self._sent_at: dict[str, float] = {}
+        """When each group last sent a packet. The one that has been silent longest comes first."""
         self._live: dict[OpenCall, LiveCall] = {}
         self._output = Output([], [], [], [])
         self.failed_calls = 0
@@ -110,7 +111,7 @@ class CallTracker:
             if len(leg.flows) < MAX_FLOWS:
                 leg.flows[key] = flow
         flow.sources[id] = source
-        self._sending[src.group] += 1
+        leg.running += 1
         self._note_flow(leg, flow)
         return Placement(leg, flow)
 
@@ -121,7 +122,8 @@ class CallTracker:
         key = flow.src.address, flow.dst.address
         if old.flows.pop(key, None):
             leg.flows.setdefault(key, flow).side = side
-        if not old.flows and old in old.call.legs:
+        old.running, leg.running = old.running - 1, leg.running + 1
+        if not (old.flows or old.running or (old.call.unpublished and old.call is not leg.call)):
             old.call.legs.remove(old)
             self._forget(old)
         self._note_flow(leg, flow)
@@ -131,9 +133,7 @@ class CallTracker:
         """A stream has ended with this record, or has gone on to another call."""
         leg, flow = placement
         flow.sources.pop(id).update_flow()
-        self._sending[flow.src.group] -= 1
-        if not self._sending[flow.src.group]:
-            del self._sending[flow.src.group]
+        leg.running -= 1
         if record:
             leg.call.unpublished.append((leg, flow, record))
             if len(leg.call.ended_streams) < MAX_STREAMS:
@@ -173,6 +173,7 @@ class CallTracker:
             call = OpenCall(time, listened_until=time, saved_at=time)
             leg = self._legs[dialog or key] = Leg(call, key, dialog, time)
             call.legs.append(leg)
+            call.has_had_record = bool(dialog and dialog.is_judged and dialog.ended_at)
             self._calls[call] = None
         return leg
 
@@ -190,16 +191,13 @@ class CallTracker:
 
     def _advance(self, call: OpenCall, now: float) -> None:
         while call.listened_until + _LISTEN_SECONDS <= now - _AUDIO_LAG_SECONDS:
-            steps = max(
-                (now - call.listened_until) // (2 * _LISTEN_SECONDS), 1
-            )  # Few, across a gap in a capture.
+            # Few steps cross a gap in a capture.
+            steps = max((now - call.listened_until) // (2 * _LISTEN_SECONDS), 1)
             self._listen(call, call.listened_until + steps * _LISTEN_SECONDS)
-        if (
-            call.listened_until - max(call.settled_until, call.opened_at)
-            >= _SETTLE_SECONDS + _CONTEXT_SECONDS
-        ):
+        unsettled_seconds = call.listened_until - max(call.settled_until, call.opened_at)
+        if unsettled_seconds >= _SETTLE_SECONDS + _CONTEXT_SECONDS:
             self._settle(call, now)
-        has_waited = call.unpublished and now - call.unpublished[0][1].ended_at > _HANG_UP_SECONDS
+        has_waited = call.unpublished and now - call.unpublished[0][2].ended_at.timestamp() > _HANG_UP_SECONDS
         is_due = self._is_live and now - call.judged_at >= self._interval(call, now) and _is_answered(call)
         if not (has_waited or is_due):
             return
@@ -220,25 +218,24 @@ class CallTracker:
 
     def _listen(self, call: OpenCall, until: float) -> None:
         call.listened_until = until
+        self._update_flows(call)
         for leg, flow in call.flows():
             flow.listen(until, leg.opposite_of(flow))
         for _, flow in call.flows():
             if not flow.sources and flow.ended_at < until - _LISTEN_SECONDS:
                 flow.envelope = None
 
-    def _judge(self, call: OpenCall, now: float) -> Report:
-        own: Counter[str] = Counter()
+    def _update_flows(self, call: OpenCall) -> None:
         for _, flow in call.flows():
             for source in flow.sources.values():
                 source.update_flow()
-                own[flow.src.group] += 1
-        context = Context(
-            now,
-            call.listened_until,
-            self._locate,
-            lambda group: self._sending[group] > own[group],
-            self.capture.blind,
-        )
+            self._sent_at[flow.src.group] = max(self._sent_at.pop(flow.src.group, 0.0), flow.ended_at)
+        if len(self._sent_at) > _MAX_GROUPS:
+            del self._sent_at[next(iter(self._sent_at))]
+
+    def _judge(self, call: OpenCall, now: float) -> Report:
+        self._update_flows(call)
+        context = Context(now, call.listened_until, self._locate, self._sent_at, self.capture.blind)
         hops, call.judged_at = trace(call), now
         faults = self.capture.review(call, find_faults(call, hops, context) + call.settled_faults)
         return Report(call, hops, merge(faults), now, self._locate)
@@ -276,6 +273,8 @@ class CallTracker:
     def _publish(self, report: Report, now: float) -> None:
         self._publish_streams(report)
         self._output.streams.extend(report.absent_streams())
+        if report.call.has_had_record:
+            return
         record = report.record(self._name, in_progress=False)
         self._output.opened.extend(news(report, record))
         waits = tuple(heard[1].waits_seconds if heard else [] for heard in report.turns)

@@ -154,3 +154,22 @@ def test_an_exception_in_one_calls_rules_costs_no_stream_and_no_other_call(monke
         ["other"],
     )
     assert len(caplog.records) == 1
+
+
+@pytest.mark.parametrize("is_taken_back", [True, False])
+def test_a_few_packets_at_the_hang_up_make_no_second_call(is_taken_back):
+    dialog, moved = Dialog(), BOB._replace(port=2 if is_taken_back else BOB.port)
+    signalling = dialog.invite() + dialog.invite(7.9, answer=sdp(moved)) * is_taken_back + dialog.bye(8.05)
+    last = sent(silence(0.1), moved, ALICE, 7.95, ssrc=9)
+    watch = Watch(signalling, sent(silence(8)), sent(silence(7.9), BOB, ALICE), last, audio=False)
+    watch.until(20)
+    assert [(call.verdict, len(call.streams)) for call in watch.calls] == [("good", 2 + is_taken_back)]
+    assert len(watch.finished) == 3
+
+
+def test_streams_beyond_the_bounds_of_a_call_are_still_recorded():
+    dialog = Dialog()
+    streams = [sent(silence(1), ALICE._replace(port=n + 1), BOB, n) for n in range(40)]
+    watch = Watch(dialog.invite(), *streams, dialog.bye(40), audio=False)
+    watch.until(45)
+    assert (len(watch.finished), len(watch.calls)) == (40, 1)

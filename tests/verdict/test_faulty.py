@@ -1,6 +1,7 @@
 """Broken calls: what is found, when, and on whose side."""
 
 import struct
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -182,3 +183,11 @@ def test_a_call_with_no_audio_is_laid_on_the_group_that_has_no_working_call():
     working = sent(silence(20), ALICE, RELAY_OUTSIDE)
     (call,) = (own for own in judged(dead.invite(), dead.bye(10), working, audio=False) if own.call_id)
     assert blamed(call) == [("missing", host(BOB))]
+
+
+def test_an_outage_of_the_callees_trunk_is_laid_there_while_its_other_calls_wait():
+    calls = [Dialog(str(n), ALICE._replace(port=2 + 2 * n), BOB._replace(port=2 + 2 * n)) for n in range(2)]
+    media = [sent(silence(6), *ends) for call in calls for ends in permutations((call.caller, call.callee))]
+    signalling = [call.invite() + call.bye(20 + 5 * n) for n, call in enumerate(calls)]
+    found = judged(*media, *signalling, sent(silence(30), ALICE, RELAY_OUTSIDE), audio=False)
+    assert [blamed(call) for call in found if call.call_id] == [[("missing", host(BOB))]] * 2

@@ -135,3 +135,7 @@ def test_direct_media_that_the_tap_does_not_see(voices):
     call = Dialog()
     traffic = [*call.invite(), *call.invite(0.05, answer=sdp(CAROL)), *call.invite(20), *call.bye(20.1)]
     assert_healthy(traffic, "unscored")
+
+
+def test_a_greeting_that_starts_late_counts_as_no_finding(voices):
+    assert_healthy(direct(voices.hiss(14), sent(voices.monologue(6), BOB, ALICE, 8)))

@@ -18,8 +18,8 @@ class Context(NamedTuple):
     heard_until: float
     """Up to this time the call's audio has been sorted into sounds."""
     locate: Callable[[Endpoint], Place]
-    is_working: Callable[[str], bool]
-    """Whether a group is sending audio in another call."""
+    sent_at: Mapping[str, float]
+    """When each group last sent a packet, in any call."""
     blind: Spans
     """When a tap missed packets."""
 

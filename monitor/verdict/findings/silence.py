@@ -25,6 +25,8 @@ from monitor.verdict.hearing.activity import Sound
 from monitor.verdict.route import RUN_ON_SECONDS, Direction, Hop
 from monitor.verdict.spans import Span, difference, intersection, length, overlap, union
 
+_STRAGGLER_SECONDS = 1.0
+
 
 def no_packets(direction: Direction, context: Context) -> Iterator[Fault]:
     """One side's packets flow while the other's do not."""
@@ -76,7 +78,7 @@ def dead_line(hop: Hop, context: Context) -> Iterator[Fault]:
         return
     both = intersection(intersection(forth.flowing, back.flowing), hop.leg.two_way(context.heard_until))
     for start, end in difference(both, union(forth.unheard, back.unheard), policy.SILENCE_SECONDS):
-        place = _likelier(forth.sender, back.sender, context)
+        place = forth.sender
         sentence = "Both sides sent nothing but digital silence for {length}"
         yield Fault("dead_air", "bad", start, end, place, None, sentence, {}, flows)
 
@@ -94,7 +96,7 @@ def missing(leg: Leg, hops: Sequence[Hop], context: Context) -> Iterator[Fault]:
                 yield from _stopped(before[-1], (start, end), context)
             elif agreement.direct_path and not (suppresses_silence(leg, 0) or suppresses_silence(leg, 1)):
                 caller, callee = map(context.locate, agreement.direct_path)
-                place = _likelier(caller, callee, context)
+                place = _likelier(caller, callee, start, context)
                 is_only_late = end < agreed[1] and end - start < policy.SILENCE_SECONDS
                 severity: Severity = "note" if is_only_late else "bad"
                 sentence = "The call was answered, but for {length} no packets flowed to or from {host}"
@@ -107,8 +109,10 @@ def _stopped(hop: Hop, stretch: Span, context: Context) -> Iterator[Fault]:
     flows = tuple(flow for own in hop.directions for flow in own.flows)
     if end - start < policy.FAULT_SECONDS or any(flow.said_goodbye for flow in flows):
         return
-    if places := [own.sender for own in hop.directions if own.flows and not may_pause(own, start)]:
-        place = _likelier(places[0], places[-1], context)
+    steady = [own for own in hop.directions if own.flows and not suppresses_silence(hop.leg, own.side)]
+    stopped_together = sum(overlap(own.flowing, start - _STRAGGLER_SECONDS, start) > 0 for own in steady) == 2
+    if places := [own.sender for own in steady if stopped_together or not may_pause(own, start)]:
+        place = _likelier(places[0], places[-1], start, context)
         severity: Severity = "bad" if end < context.now else "note"
         sentence = "All audio to and from {host} stopped for {length} while the call was up"
         yield Fault("missing", severity, start, end, place, None, sentence, {}, flows)
@@ -127,9 +131,10 @@ def _is_outage(direction: Direction, gap: Span, agreed: Span, context: Context) 
     return not (is_only_late or suppresses_silence(leg, direction.side))
 
 
-def _likelier(one: Place, other: Place, context: Context) -> Place:
-    """Of two ends that are both silent, the one whose group has no other call that works."""
-    return other if context.is_working(one.group) and not context.is_working(other.group) else one
+def _likelier(one: Place, other: Place, since: float, context: Context) -> Place:
+    """Of two ends that are both silent, the one whose group has sent nothing since in any other call."""
+    works = [context.sent_at.get(place.group, 0.0) > since + _STRAGGLER_SECONDS for place in (one, other)]
+    return other if works == [True, False] else one
 
 
 def _fault(
