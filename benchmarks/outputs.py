@@ -8,11 +8,11 @@ from collections import deque
 from contextlib import closing
 
 import psutil
+from monitor.export.history import History, Query, search
 
 from benchmarks.common import Table, median_seconds
 from monitor.audio.prompt import builtin_prompt
 from monitor.engine.snapshot import MOS_EDGES, Histogram, PacketCounts
-from monitor.export.history import History, Query, search
 from monitor.export.page import report_page
 from monitor.export.records import to_json
 from monitor.synth.encode import encode

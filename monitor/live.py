@@ -21,10 +21,9 @@ from monitor.engine.engine import Engine
 from monitor.engine.scoring import OnAudio
 from monitor.engine.snapshot import Progress, Snapshot
 from monitor.export.metrics import Metrics
-from monitor.export.outputs import open_outputs
+from monitor.export.outputs import Outputs, open_outputs
 from monitor.export.server import Server
-from monitor.export.spool import Spool
-from monitor.results import Call, Stream
+from monitor.results import Call
 from monitor.settings import Settings
 from monitor.taps.device import DeviceTap
 from monitor.taps.interface import InterfaceTap
@@ -45,14 +44,12 @@ class Monitor:
     engine: Engine
     url: str
 
-    def __init__(
-        self, stopping: asyncio.Event, spools: Iterable[Spool[Stream]], on_progress: OnProgress | None
-    ) -> None:
+    def __init__(self, stopping: asyncio.Event, outputs: Outputs, on_progress: OnProgress | None) -> None:
         self.ready = False
         self._snapshot = Snapshot()
         self.stopping = stopping
         self.taps: list[Tap] = []
-        self._spools, self._on_progress = spools, on_progress
+        self._outputs, self._on_progress = outputs, on_progress
         self._tasks: set[asyncio.Task[Any]] = set()
         self._failure: BaseException | None = None
         self._ticked_at = time.monotonic()
@@ -127,8 +124,7 @@ class Monitor:
     async def _step(self, step: Callable[[], Progress]) -> None:
         progress = await asyncio.wrap_future(self._worker.submit(step))
         self._snapshot = self.engine.snapshot
-        for spool in self._spools:
-            spool.add(progress.finished)
+        self._outputs.add(progress)
         if self._on_progress:
             self._on_progress(progress)
 
@@ -159,17 +155,19 @@ async def running(
     async with AsyncExitStack() as stack:
         loop, stopping = asyncio.get_running_loop(), asyncio.Event()
         stack.enter_context(_on_signals(lambda *_: loop.call_soon_threadsafe(stopping.set)))
-        spools, history = stack.enter_context(open_outputs(settings))
-        monitor = Monitor(stopping, spools, on_progress)
-        metrics = Metrics(settings, spools, collectors, history)
-        server = Server(settings, monitor, metrics, history.path if history else None)
+        outputs = stack.enter_context(open_outputs(settings))
+        monitor = Monitor(stopping, outputs, on_progress)
+        metrics = Metrics(settings, outputs.spools, collectors, outputs.history)
+        server = Server(settings, monitor, metrics, outputs.location)
         whip, whip_routes = _whip(settings) if settings.whip else (None, [])
         monitor.url = await stack.enter_async_context(server.serving([*routes, *whip_routes], any_port))
         # A port in use is reported before the kernels compile, and no packet waits while they do.
         for tap in _open_taps(settings):
             tap.close()
         with _on_signals(signal.SIG_DFL):  # There is nothing to save yet, and a compiler cannot be cancelled.
-            scoring = monitor._scoring(lambda: Engine(settings, references, on_audio, realtime=True))
+            scoring = monitor._scoring(
+                lambda: Engine(settings, references, on_audio, realtime=True, saves=settings.history)
+            )
             await stack.enter_async_context(scoring)
         for tap in _open_taps(settings):
             monitor.add_tap(tap)

@@ -15,23 +15,25 @@ import numpy as np
 import pytest
 
 from monitor.engine.engine import Engine
-from monitor.export.history import History, Query, search
 from monitor.export.records import RecordFile
 from monitor.settings import Settings
+from monitor.store.history import search
+from monitor.store.query import Query
+from monitor.store.sqlite import History
 from monitor.wire.batch import PacketBatch
 from tests.captures import ALICE, BOB, EPOCH, Dialog, finished, in_order, lose, voice
 from tests.export import made
 
 WRITER = """
 import itertools, pathlib
-from monitor.export.history import History
+from monitor.store.sqlite import History
 from monitor.export.records import RecordFile
-from tests.export.made import finished
+from tests.export.made import finished, past_call
 
 outputs = History(pathlib.Path("history"), 1, 100), RecordFile(pathlib.Path("records"))
 for first in itertools.count(0, 10):
-    for output in outputs:
-        output.write([finished(number) for number in range(first, first + 10)])
+    for output, make in zip(outputs, (past_call, finished)):
+        output.write([make(number) for number in range(first, first + 10)])
     print("wrote", first + 10, flush=True)
 """
 
@@ -43,9 +45,9 @@ def test_a_kill_in_the_middle_of_writing_loses_nothing_that_was_written(spawn, t
     written = {f"call-{number}" for number in range(int(writer.output.split()[-1]))} | {"call-9999"}
 
     with closing(History(tmp_path / "history", 1, 100)) as history:
-        history.write([made.finished(9999)])
-    calls = search(tmp_path / "history", Query(limit=10_000))
-    assert {stream.call_id for (stream,) in calls} >= written and len(calls) % 10 == 1
+        history.write([made.past_call(9999)])
+    calls = search(tmp_path / "history", Query(), 10_000).calls
+    assert {call.call_id for call in calls} >= written and len(calls) % 10 == 1
 
     RecordFile(tmp_path / "records").write([made.finished(9999)])
     for line in (tmp_path / "records").read_text().splitlines():

@@ -33,7 +33,7 @@ def call_row(call: Call) -> list[Cell]:
         f"{call.started_at.astimezone():%Y-%m-%d %H:%M:%S}",
         str(timedelta(seconds=round((call.ended_at - call.started_at).total_seconds()))),
         *names,
-        Text(call.verdict, style=_COLOURS[call.verdict]),
+        Text(call.verdict, style=_COLOURS.get(call.verdict, "")),
         mos_cell(call.mos),
         _what_happened(call),
     ]

@@ -1,72 +1,68 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from monitor.cli import _options as shared
-
-if TYPE_CHECKING:
-    from monitor.cli._output import Cell
-    from monitor.results import Stream
+from monitor.cli import _search as search
+from monitor.errors import InputError
 
 
 def command(
-    at: Annotated[
-        str | None,
-        Option(
-            metavar="TIME", help="In progress around then: 14:05, 'yesterday 14:05', a date, or ISO 8601."
-        ),
+    context: Context,
+    at: search.At = None,
+    since: search.Since = None,
+    until: search.Until = None,
+    number: search.Number = None,
+    text: search.Text = None,
+    verdict: search.Verdicts = None,
+    finding: search.Findings = None,
+    user_agent: search.UserAgent = None,
+    group: search.Group = None,
+    party: search.Party = None,
+    codec: search.Codec = None,
+    worse_than: search.WorseThan = None,
+    id: Annotated[str | None, Option("--id", metavar="ID", help="The call whose record has this id.")] = None,
+    limit: Annotated[
+        int | None, Option(min=1, metavar="N", help="Show the latest N. By default 50, or all with --csv.")
     ] = None,
-    number: Annotated[str | None, Option(metavar="DIGITS", help="Part of either party's number.")] = None,
-    worse_than: Annotated[
-        float | None,
-        Option(min=1, max=5, metavar="MOS", help="Either MOS is under this, or audio is missing."),
-    ] = None,
-    text: Annotated[
-        str | None, Option(help="Part of a name, address, Call-ID, group, codec or cause.")
-    ] = None,
-    limit: Annotated[int, Option(min=1, max=10_000, metavar="N", help="Show the latest N.")] = 50,
+    after: Annotated[str | None, Option(metavar="CURSOR", help="Go on where a search stopped.")] = None,
     config: shared.Config = None,
     as_json: shared.Json = False,
+    as_csv: search.Csv = False,
 ) -> None:
     """Find past calls in the history that `watch` keeps."""
-    from monitor.cli._output import note, out, print_json, table
+    import sys
+
+    from monitor.cli._calls import call_row, call_table
+    from monitor.cli._output import note, out, print_json, printable
     from monitor.cli._streams import stream_table
     from monitor.config import load_settings
-    from monitor.export.calls import summary
-    from monitor.export.history import Query, history_path, search
-    from monitor.export.when import span_of
+    from monitor.store.history import location_of, pages
+    from monitor.store.query import read_query
+    from monitor.store.spreadsheet import CALL_COLUMNS, call_cells, csv_lines
 
-    during = None if at is None else span_of(at)
-    query = Query(during=during, number=number, text=text, worse_than=worse_than, limit=limit + 1)
-    found = search(history_path(load_settings(config)), query)
-    calls = found[:limit]
-    if not calls:
+    if as_json and as_csv:
+        raise InputError("give --json or --csv, not both")
+    query, limit = read_query(search.parameters(context.params)), limit or (sys.maxsize if as_csv else 50)
+    rows, count = [], 0
+    for index, page in enumerate(pages(location_of(load_settings(config)), query, limit, after)):
+        count += len(page.calls)
+        if as_csv:
+            cells = [call_cells(call, query.zone) for call in page.calls]
+            sys.stdout.buffer.write(csv_lines(cells if index else [CALL_COLUMNS, *cells]).encode())
+        elif as_json:
+            for call in page.calls:
+                print_json(call)
+        else:
+            rows += map(call_row, page.calls)
+    if rows:
+        out.print(call_table(rows))
+    if len(rows) == 1 and page.calls:
+        for other in page.calls[0].findings[1:]:
+            out.print(f"{other.severity} at {other.start_seconds:.0f} s: {printable(other.summary)}")
+        if page.calls[0].streams:
+            out.print(stream_table(page.calls[0].streams))
+    if not count:
         note("No call matches.")
-    elif as_json:
-        for call in calls:
-            print_json(summary(call))
-    else:
-        out.print(table(["Started", "Length", "From", "To", "MOS", "Network", "Cause"], map(_row, calls)))
-        if len(calls) == 1:
-            out.print(stream_table(calls[0]))
-    if len(found) > limit:
-        note(f"These are the latest {limit}; --limit shows more.")
-
-
-def _row(streams: "list[Stream]") -> "list[Cell]":
-    from datetime import datetime, timedelta
-
-    from monitor.cli._output import mos_cell
-    from monitor.export.calls import summary
-
-    call = summary(streams)
-    started, ended = (datetime.fromisoformat(call[name]) for name in ("started_at", "ended_at"))
-    return [
-        f"{started.astimezone():%Y-%m-%d %H:%M:%S}",
-        str(timedelta(seconds=round((ended - started).total_seconds()))),
-        call["caller"] or streams[0].src,
-        call["callee"] or streams[0].dst,
-        mos_cell(call["mos"], words=True),
-        mos_cell(call["network_mos"]),
-        call["audio_fault"] or call["cause"],
-    ]
+    if page.next:
+        note(f"These are the latest {limit}; --limit shows more, and --after {page.next} the next.")

@@ -26,6 +26,11 @@ class Moments(Sequence[Moment]):
     def __init__(self, sums: "array[float]", step_seconds: float) -> None:
         self._sums, self._step_seconds = sums.tobytes(), step_seconds
 
+    @property
+    def packed(self) -> tuple[bytes, float]:
+        """The sums and the step. The history stores them, so a change of their layout needs a migration."""
+        return self._sums, self._step_seconds
+
     def __len__(self) -> int:
         return len(self._steps())
 

@@ -8,14 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from monitor.engine.snapshot import Progress
 from monitor.errors import InputError
-from monitor.export.history import History, history_path
 from monitor.export.records import RecordFile
-from monitor.export.spool import Spool
-from monitor.results import Stream
+from monitor.export.spool import Item, Spool
+from monitor.results import Call, Stream
 from monitor.settings import Settings
+from monitor.store.history import Location, history_path, location_of
+from monitor.store.sqlite import History
 
 _DAMAGE_CODES = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 # Faults of the disk, or another monitor's lock. Unlike a wrong path, they may pass by themselves.
@@ -43,15 +45,15 @@ class RecoveringHistory:
         self._inode: int | None = None
         self._has_written_since_damage = True  # A disk that spoils every file must not fill up with them.
 
-    def write(self, streams: Sequence[Stream]) -> None:
+    def write(self, calls: Sequence[Call]) -> None:
         try:
-            self._write(streams)
+            self._write(calls)
         except (InputError, sqlite3.DatabaseError) as error:
             cause = error.__cause__ or error
             if _sqlite_code(cause) not in _DAMAGE_CODES or not self._has_written_since_damage:
                 raise
             self._set_aside(cause)
-            self._write(streams)
+            self._write(calls)
         self._has_written_since_damage = True
 
     def close(self) -> None:
@@ -59,13 +61,13 @@ class RecoveringHistory:
         if history:
             history.close()
 
-    def _write(self, streams: Sequence[Stream]) -> None:
+    def _write(self, calls: Sequence[Call]) -> None:
         if self._history is None or self._was_replaced():
             self.close()
             self._inode = self._inode_now()
             self._history = History(self.path, *self._bounds)
             self._inode = self._inode_now()
-        self._history.write(streams)
+        self._history.write(calls)
 
     def _set_aside(self, cause: BaseException) -> None:
         self.close()
@@ -90,27 +92,44 @@ class RecoveringHistory:
 
 
 class Outputs(NamedTuple):
-    spools: list[Spool[Stream]]
-    """One for each place that finished streams go to."""
-    history: RecoveringHistory | None
+    streams: Spool[Stream] | None = None
+    """To the records."""
+    calls: Spool[Call] | None = None
+    """To the history."""
+    history: RecoveringHistory | None = None
+    location: Location | None = None
+
+    @property
+    def spools(self) -> list[Spool[Any]]:
+        return [spool for spool in (self.streams, self.calls) if spool]
+
+    def add(self, progress: Progress) -> None:
+        if self.streams:
+            self.streams.add(progress.finished)
+        if self.calls:
+            if not self.calls.is_backed_up:  # They would crowd out finished calls, and are soon outdated.
+                self.calls.add(progress.saved)
+            self.calls.add(progress.calls)
 
 
 @contextmanager
 def open_outputs(settings: Settings) -> Iterator[Outputs]:
     """Raises `InputError` only for a file that the user named and that will not work by waiting."""
     with ExitStack() as stack:
-        spools, history = [], None
+        streams: Spool[Stream] | None = None
         if records := settings.records:
-            spool = _start("records", lambda streams: RecordFile(records).write(streams), is_named=True)
-            spools.append(stack.enter_context(closing(spool)))
-        if settings.history:
-            history = stack.enter_context(closing(RecoveringHistory(settings)))
-            spool = _start("history", history.write, is_named=bool(settings.history_file))
-            spools.append(stack.enter_context(closing(spool)))
-        yield Outputs(spools, history)
+            streams = _start("records", lambda batch: RecordFile(records).write(batch), is_named=True)
+            stack.callback(streams.close)
+        if not settings.history:
+            yield Outputs(streams)
+            return
+        history = stack.enter_context(closing(RecoveringHistory(settings)))
+        calls = _start("history", history.write, is_named=bool(settings.history_file))
+        stack.callback(calls.close)
+        yield Outputs(streams, calls, history, location_of(settings))
 
 
-def _start(name: str, write: Callable[[Sequence[Stream]], None], is_named: bool) -> Spool[Stream]:
+def _start(name: str, write: Callable[[Sequence[Item]], None], is_named: bool) -> Spool[Item]:
     try:
         write([])
     except (InputError, OSError, sqlite3.Error) as error:

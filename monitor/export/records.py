@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from monitor.errors import InputError
-from monitor.results import EndpointReport, Moment, Stream
+from monitor.results import Stream
 
 VERSION = 1
 
@@ -42,17 +42,6 @@ def plain(value: Any) -> Any:
 @cache
 def _field_names(kind: type) -> list[str]:
     return [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-
-
-def stream_from(record: Mapping[str, Any]) -> Stream:
-    """The inverse of `plain` for a stream."""
-    rebuilt = {
-        "started_at": datetime.fromisoformat(record["started_at"]),
-        "ended_at": datetime.fromisoformat(record["ended_at"]),
-        "reported": record["reported"] and EndpointReport(**record["reported"]),
-        "timeline": tuple(Moment(**moment) for moment in record["timeline"]),
-    }
-    return Stream(**{**record, **rebuilt})
 
 
 def private(path: str | Path, flags: int) -> int:

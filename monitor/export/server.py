@@ -10,7 +10,6 @@ import logging
 import os
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, closing, suppress
-from pathlib import Path
 from typing import Any, Protocol
 
 from aiohttp import web
@@ -20,13 +19,14 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
-from monitor.export import api, live_api
+from monitor.export import live_api, past_calls
 from monitor.export.metrics import Metrics
 from monitor.export.page import live_page
 from monitor.export.records import plain
 from monitor.export.replies import ReplyQueue
 from monitor.results import Call
 from monitor.settings import Address, Settings
+from monitor.store.history import Location
 
 MAX_CONNECTIONS = 200
 _OPEN_PATHS = frozenset({"/metrics", "/healthz", "/readyz"})
@@ -56,7 +56,9 @@ class Source(Protocol):
 
 
 class Server:
-    def __init__(self, settings: Settings, source: Source, metrics: Metrics, history: Path | None) -> None:
+    def __init__(
+        self, settings: Settings, source: Source, metrics: Metrics, history: Location | None
+    ) -> None:
         self._settings, self._source, self._metrics, self._history = settings, source, metrics, history
         # Replies are made off the loop, which receives packets. A slow search must not delay a scrape.
         self._scrapes = ReplyQueue("scrape")
@@ -129,7 +131,11 @@ class Server:
         )
 
     async def _calls(self, request: web.Request) -> web.Response:
-        return await _json(self._searches, request, lambda: api.past_calls(self._history, request.query))
+        if request.query.get("format", "").lower() == "csv":
+            return await _csv(
+                self._searches, request, lambda: past_calls.calls_csv(self._history, request.query)
+            )
+        return await _json(self._searches, request, lambda: past_calls.calls(self._history, request.query))
 
     async def _page(self, request: web.Request) -> web.Response:
         return web.Response(text=live_page(self._settings.whip), content_type="text/html")
@@ -210,3 +216,12 @@ async def _json(replies: ReplyQueue, request: web.Request, make: Callable[[], An
     except InputError as error:
         return web.json_response({"error": str(error)}, status=400)
     return web.Response(body=body, content_type="application/json", charset="utf-8")
+
+
+async def _csv(replies: ReplyQueue, request: web.Request, make: Callable[[], bytes]) -> web.Response:
+    try:
+        body = await replies.get(request.path_qs, make)
+    except InputError as error:
+        return web.json_response({"error": str(error)}, status=400)
+    headers = {"Content-Disposition": 'attachment; filename="calls.csv"'}
+    return web.Response(body=body, content_type="text/csv", charset="utf-8", headers=headers)

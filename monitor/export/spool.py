@@ -44,6 +44,11 @@ class Spool(Generic[Item]):
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
 
+    @property
+    def is_backed_up(self) -> bool:
+        waiting = self._waiting()
+        return waiting > MAX_WAITING // 2 or (self.failing and waiting > _BATCH)
+
     def add(self, items: Iterable[Item]) -> None:
         for item in items:
             try:

@@ -17,10 +17,10 @@ from unittest.mock import Mock
 from monitor.engine import scoring
 from monitor.engine.engine import Engine
 from monitor.errors import InputError
-from monitor.export.history import History
 from monitor.export.metrics import Metrics
 from monitor.export.page import report_page
 from monitor.settings import Settings
+from monitor.store.sqlite import History
 from monitor.taps.capture import read_capture
 from monitor.taps.replay import replay
 from monitor.wire.batch import Datagram, datagrams
@@ -177,12 +177,12 @@ def main(packets, captures, seed):
             (path := Path(folder, "capture")).write_bytes(file_of(frames, chance, is_damaged))
             try:
                 engine = Engine(Settings(max_streams=64), references={})
-                ended = streams_of(replay(engine, read_capture(path), 0.5))
+                ended = streams_of(steps := list(replay(engine, read_capture(path), 0.5)))
             except InputError:
                 assert is_damaged
                 continue
             assert not (engine.snapshot.failed_streams or engine.snapshot.failed_calls)
-            history.write(ended)
+            history.write([call for progress in steps for call in progress.calls])
             assert report_page("", ended) and Metrics(Settings()).render(engine.snapshot)
             streams += len(ended)
     print(f"{mutated} mutated packets, {streams} streams")

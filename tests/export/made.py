@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from contextlib import AsyncExitStack, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -12,6 +13,7 @@ from monitor.export.metrics import Metrics
 from monitor.export.server import Server
 from monitor.results import Call, Moment, Score, Stream
 from monitor.settings import Address, Settings
+from monitor.store.version1 import call_of
 from monitor.verdict.live import LiveCall
 
 NOW = datetime.now(UTC).replace(microsecond=0)
@@ -80,3 +82,9 @@ def serving(streams=(), history=None, listen="127.0.0.1:0", **options):
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+def past_call(number=0, mos=4.4, ago=timedelta(0), record=(), **fields):
+    """A call of one `finished` stream with these `fields`. Those in `record` are the call's own."""
+    stream = finished(number, mos, ago, **fields)
+    return replace(call_of(call_key(stream), [stream]), **{"id": f"id-{number}", **dict(record)})

@@ -6,11 +6,13 @@ from contextlib import closing
 import pytest
 
 from monitor.errors import InputError
-from monitor.export.history import History, Query, search
 from monitor.export.outputs import RecoveringHistory, open_outputs
 from monitor.live import running
 from monitor.settings import Address, Settings
-from tests.export.made import finished
+from monitor.store.history import search
+from monitor.store.query import Query
+from monitor.store.sqlite import History
+from tests.export.made import past_call
 from tests.harness import fetch, samples, wait_for
 
 PAGE = 16384
@@ -22,12 +24,12 @@ DAMAGE = {
 
 
 def stored(path):
-    return sorted(call[0].call_id for call in search(path, Query()))
+    return sorted(call.call_id for call in search(path, Query()).calls)
 
 
 def damaged(path, kind):
     with closing(History(path, 14, 100)) as history:
-        history.write([finished(number) for number in range(200)])
+        history.write([past_call(number) for number in range(200)])
     path.write_bytes(data := DAMAGE[kind](path.read_bytes()))
     return data
 
@@ -35,8 +37,8 @@ def damaged(path, kind):
 @pytest.mark.parametrize("kind", DAMAGE)
 def test_a_damaged_history_is_kept_aside_and_a_new_one_begins(kind, tmp_path, caplog):
     data = damaged(path := tmp_path / "history", kind)
-    with open_outputs(Settings(history_file=path)) as ((spool,), _):
-        spool.add([finished(1)])
+    with open_outputs(Settings(history_file=path)) as (_, spool, _, _):
+        spool.add([past_call(1)])
     (aside,) = tmp_path.glob("history.damaged-*Z")
     assert aside.read_bytes()[100:] == data[100:] and str(aside) in caplog.text
     assert stored(path) == ["call-1"] and not spool.failing
@@ -55,24 +57,24 @@ def test_the_monitor_starts_on_a_damaged_history_and_counts_it(tmp_path):
 def test_monitors_that_share_a_history_follow_it_to_its_new_file(tmp_path):
     settings = Settings(history_file=(path := tmp_path / "history"))
     with closing(RecoveringHistory(settings)) as first, closing(RecoveringHistory(settings)) as second:
-        first.write([finished(1)])
-        second.write([finished(2)])
+        first.write([past_call(1)])
+        second.write([past_call(2)])
         for file in list(tmp_path.iterdir()):
             file.rename(file.with_name(f"old-{file.name}"))
-        first.write([finished(3)])
-        second.write([finished(4)])
-        first.write([finished(5)])
+        first.write([past_call(3)])
+        second.write([past_call(4)])
+        first.write([past_call(5)])
         assert stored(path) == ["call-3", "call-4", "call-5"]
 
 
 def test_the_default_history_shows_as_failing_until_it_can_be_opened(tmp_path, monkeypatch):
     (obstacle := tmp_path / "state").touch()
     monkeypatch.setattr("platformdirs.user_state_path", lambda name: obstacle / name)
-    with open_outputs(Settings()) as ((spool,), history):
+    with open_outputs(Settings()) as (_, spool, history, _):
         assert spool.failing
         obstacle.unlink()
         wait_for(lambda: not spool.failing)
-        spool.add([finished(1)])
+        spool.add([past_call(1)])
     assert stored(history.path) == ["call-1"]
 
 

@@ -8,9 +8,10 @@ import pytest
 
 from monitor.errors import InputError
 from monitor.export import spool
-from monitor.export.records import RecordFile, plain, stream_from, to_json
+from monitor.export.records import RecordFile, plain, to_json
 from monitor.export.spool import Spool
 from monitor.results import EndpointReport
+from monitor.store.records import stream_from
 from tests.export.made import finished
 from tests.harness import wait_for
 

@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from monitor.export.history import History
 from monitor.export.page import report_page
-from tests.export.made import NOW, finished, live, serving, snapshot
+from monitor.store.sqlite import History
+from tests.export.made import NOW, finished, live, past_call, serving, snapshot
 from tests.export.test_server import PRIVATE, status
 from tests.harness import require
 
@@ -62,7 +62,7 @@ def test_calls_are_listed_worst_first_searched_opened_and_kept_up_to_date(page):
 
 def test_a_past_call_is_found_by_the_browsers_time_on_a_phone(page, tmp_path):
     with closing(History(path := tmp_path / "history", 14, 100)) as history:
-        history.write([finished(hours, 3 + hours / 10, ago=timedelta(hours=hours)) for hours in range(10)])
+        history.write([past_call(hours, 3 + hours / 10, ago=timedelta(hours=hours)) for hours in range(10)])
     page.set_viewport_size({"width": 375, "height": 700})
     with serving(history=path) as server:
         page.goto(server.url)

@@ -1,0 +1,1 @@
+"""The call history, in SQLite or PostgreSQL: storing calls, finding them, and summing them up."""
