@@ -1,20 +1,15 @@
-"""What the outputs cost at scale: scrapes, the page, reports, the history, and what ended calls leave."""
+"""What the outputs cost at scale: scrapes, the page, reports, and what ended calls leave."""
 
 import socket
-import sqlite3
 import time
-import zlib
 from collections import deque
-from contextlib import closing
 
 import psutil
-from monitor.export.history import History, Query, search
 
 from benchmarks.common import Table, median_seconds
 from monitor.audio.prompt import builtin_prompt
 from monitor.engine.snapshot import MOS_EDGES, Histogram, PacketCounts
 from monitor.export.page import report_page
-from monitor.export.records import to_json
 from monitor.synth.encode import encode
 from monitor.synth.sender import Sender
 from monitor.synth.source import Source
@@ -23,7 +18,7 @@ from tests.harness import CALLSCOPE, Process, fetch, free_port, samples, wait_fo
 
 
 def outputs(plan):
-    timings = [*_replies(), *_reports(), *_history(plan.folder / "history.sqlite", plan.pick(10**4, 10**6))]
+    timings = [*_replies(), *_reports()]
     yield Table("Outputs", ["Job", "ms"], [(name, 1000 * seconds) for name, seconds in timings])
 
 
@@ -50,37 +45,6 @@ def _replies():
 def _reports():
     streams = [finished(n) for n in range(2000)]
     yield "A report of 2,000 streams of two minutes", median_seconds(lambda: report_page("", streams), runs=3)
-
-
-def _history(path, calls):
-    """A call a second. All but 2,000 are copied in with SQL, which takes a tenth of the time."""
-    streams = [
-        finished(n, caller=f"sip:+4931{n:07}@pbx.example.net", callee="sip:0800100@sbc.example.net")
-        for n in range(2000)
-    ]
-    with closing(History(path, days=14, megabytes=2000)) as kept:
-        yield "Storing a finished stream", median_seconds(lambda: kept.write(streams), runs=1) / len(streams)
-    with closing(sqlite3.connect(path)) as db, db:
-        db.execute(
-            "WITH RECURSIVE copies(n) AS (SELECT 2001 UNION ALL SELECT n + 1 FROM copies WHERE n < :calls)"
-            " INSERT INTO calls SELECT n, 'call-' || n, started - :calls + n, ended - :calls + n, worst,"
-            " replace(numbers, '0000000', printf('%07d', n)), words || hex(randomblob(16))"
-            " FROM copies, calls WHERE id = 1",
-            {"calls": calls},
-        )
-        record = zlib.compress(to_json(streams[0]).encode())
-        db.execute("INSERT INTO streams SELECT id, ? FROM calls WHERE id > 2000", (record,))
-    then = time.time() - 0.9 * calls
-    for name, query in {
-        "time": Query(during=(then, then + 300)),
-        "number": Query(number="+49 31 0002345"),
-        "a MOS that none has": Query(worse_than=2),
-        "text that none has": Query(text="nobody"),
-    }.items():
-        yield (
-            f"A search of {calls:,} calls by {name}",
-            median_seconds(lambda q=query: search(path, q), runs=3),
-        )
 
 
 def churn(plan, seconds=5, per_second=200):

@@ -34,7 +34,7 @@ def command(
     import sys
 
     from monitor.cli._calls import call_row, call_table
-    from monitor.cli._output import note, out, print_json, printable
+    from monitor.cli._output import Cell, note, out, print_json, printable
     from monitor.cli._streams import stream_table
     from monitor.config import load_settings
     from monitor.store.history import location_of, pages
@@ -44,7 +44,8 @@ def command(
     if as_json and as_csv:
         raise InputError("give --json or --csv, not both")
     query, limit = read_query(search.parameters(context.params)), limit or (sys.maxsize if as_csv else 50)
-    rows, count = [], 0
+    rows: list[list[Cell]] = []
+    count = 0
     for index, page in enumerate(pages(location_of(load_settings(config)), query, limit, after)):
         count += len(page.calls)
         if as_csv:

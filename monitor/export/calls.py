@@ -1,6 +1,5 @@
-"""Streams seen as calls: which belong together, which are worst, and which a search means."""
+"""Streams seen as calls: which belong together, and which are worst."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -10,9 +9,6 @@ from monitor.results import Score, Stream
 from monitor.verdict.record import stream_rank
 
 Leg = TypeVar("Leg", Stream, LiveStream)
-
-_URI_USER = re.compile(r"(?:sips?|tel):([^@;>]*)", re.IGNORECASE)
-_PUNCTUATION = re.compile(r"[\s+().\-/]")
 
 
 def score_of(stream: Stream | LiveStream) -> Score:
@@ -36,37 +32,6 @@ def worst_calls(streams: Iterable[Leg]) -> list[list[Leg]]:
     for stream in sorted(streams, key=rank):
         calls.setdefault(call_key(stream), []).append(stream)
     return list(calls.values())
-
-
-def dialled(text: str) -> str:
-    """A number or user name without what varies between its spellings: `+49 30-1`, `0049301`, `030 1`."""
-    bare = _PUNCTUATION.sub("", text.lower())
-    return bare.lstrip("0") or bare or text
-
-
-def numbers(stream: Stream | LiveStream) -> set[str]:
-    """The parties' numbers or user names, in which to look for `dialled` text."""
-    parties = filter(None, (stream.caller, stream.callee))
-    users = (match[1] if (match := _URI_USER.search(party)) else party.split("@")[0] for party in parties)
-    return {_PUNCTUATION.sub("", user.lower()) for user in users}
-
-
-def words(stream: Stream | LiveStream) -> set[str]:
-    """All else that a stream may be known by, in lower case."""
-    names = stream.caller, stream.callee, stream.call_id, stream.src, stream.dst, stream.ssrc, stream.group
-    return {
-        name.lower() for name in (*names, stream.codec, stream.audio_fault, score_of(stream).cause) if name
-    }
-
-
-def matching(calls: Iterable[list[Leg]], text: str) -> list[list[Leg]]:
-    """The calls that `text` finds, by the same rule as in the history."""
-    number, word = dialled(text), text.lower()
-    return [
-        call
-        for call in calls
-        if any(number in "\n".join(numbers(leg)) or word in "\n".join(words(leg)) for leg in call)
-    ]
 
 
 def summary(streams: Sequence[Stream]) -> dict[str, Any]:

@@ -6,10 +6,11 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from monitor.engine.snapshot import LiveStream, Snapshot
-from monitor.export.calls import call_key, matching, rank
+from monitor.export.calls import call_key, rank
 from monitor.export.records import plain
 from monitor.readers import as_number, naming
 from monitor.results import Call, Finding
+from monitor.store.query import read_query
 from monitor.verdict.live import Quality
 
 _RECENT_MOMENTS = 24  # Two minutes, for a sparkline.
@@ -85,11 +86,8 @@ def _not_yet_judged(key: str, streams: list[LiveStream]) -> Entry:
 
 
 def _search(entries: list[Entry], parameters: Mapping[str, str]) -> list[Entry]:
-    if key := parameters.get("call"):
-        entries = [entry for entry in entries if key in (entry.record.call, *entry.record.call_ids)]
-    if text := parameters.get("q", "").strip():
-        entries = [entry for entry in entries if matching([entry.streams], text)]
-    return entries
+    query = read_query(parameters)
+    return [entry for entry in entries if query.matches(entry.record, entry.streams)]
 
 
 def _totals(snapshot: Snapshot, entries: list[Entry], found: list[Entry]) -> dict[str, Any]:

@@ -94,6 +94,7 @@ class Server:
             web.get("/api/live/{name:.+}", self._live_call),
             web.get("/api/streams", self._streams),
             web.get("/api/calls", self._calls),
+            web.get("/api/summary", self._summary),
             web.get("/", self._page),
         ]
 
@@ -129,6 +130,9 @@ class Server:
         return await _json(
             self._lists, request, lambda: live_api.live_streams(self._source.snapshot, request.query)
         )
+
+    async def _summary(self, request: web.Request) -> web.Response:
+        return await _json(self._searches, request, lambda: past_calls.summary(self._history, request.query))
 
     async def _calls(self, request: web.Request) -> web.Response:
         if request.query.get("format", "").lower() == "csv":

@@ -67,7 +67,7 @@ class Query:
             and (not self.since or call.ended_at >= self.since)
             and (not self.until or call.started_at < self.until)
             and self.id in (None, call.id, *call.merged_ids)
-            and self.call in (None, call.call)
+            and self.call in (None, call.call, *call.call_ids)
         )
 
 
@@ -91,8 +91,8 @@ def read_query(parameters: Mapping[str, Any]) -> Query:
     return Query(
         text=read("q"),
         number=read("number"),
-        verdicts=read("verdict", several(_one_of(get_args(Verdict)))) or (),
-        findings=read("finding", several(_one_of(get_args(FindingKind)))) or (),
+        verdicts=read("verdict", several(one_of(get_args(Verdict)))) or (),
+        findings=read("finding", several(one_of(get_args(FindingKind)))) or (),
         user_agent=read("user_agent"),
         group=read("group"),
         party=read("party"),
@@ -106,7 +106,7 @@ def read_query(parameters: Mapping[str, Any]) -> Query:
     )
 
 
-def _one_of(names: Collection[str]) -> Callable[[str], str]:
+def one_of(names: Collection[str]) -> Callable[[str], str]:
     def read(text: str) -> str:
         if (name := re.sub(r"[\s-]+", "_", text.strip().lower())) not in names:
             raise ValueError(f"must be one of {', '.join(names)}, not {text!r}")

@@ -46,7 +46,7 @@ def find(db: Connection, query: Query, limit: int, after: str | None = None) -> 
         )
     rows = db.execute(wanted.order_by(calls.c.ended_at.desc(), calls.c.id.desc()).limit(limit + 1)).all()
     ids = [row.id for row in rows[:limit]]
-    stored = {id: record for id, record in db.execute(select(records).where(records.c.id.in_(ids)))}
+    stored = {row.id: row.record for row in db.execute(select(records).where(records.c.id.in_(ids)))}
     found = list(readable((stored[id] for id in ids if id in stored), compressed=True))
     if len(rows) <= limit:
         return Page(found, None)
@@ -77,9 +77,9 @@ def conditions(query: Query) -> Iterator[Condition]:
     if query.worse_than:
         yield calls.c.worst_mos < query.worse_than
     if query.id:
-        yield calls.c.id == query.id
+        yield _is_known_as(calls.c.id, "merged_id", query.id)
     if query.call:
-        yield calls.c.call == query.call[:MAX_NAME_LENGTH]
+        yield _is_known_as(calls.c.call, "call_id", query.call[:MAX_NAME_LENGTH])
 
 
 def _meets(term: Term) -> Condition:
@@ -97,6 +97,12 @@ def _holds(column: ColumnElement[Any], text: str) -> Condition:
 def _has_label(label: str, name: Condition) -> Condition:
     is_own = labels.c.ended_at == calls.c.ended_at, labels.c.id == calls.c.id
     return exists().where(*is_own, labels.c.label == label, name).correlate(calls)
+
+
+def _is_known_as(column: ColumnElement[Any], label: str, name: str) -> Condition:
+    """Whether the call has this name in the column, or another of its legs has it as a label."""
+    legs = select(labels.c.id).where(labels.c.label == label, labels.c.name == name)
+    return calls.c.id.in_(legs.union(select(calls.c.id).where(column == name).correlate(None)))
 
 
 def _read_cursor(text: str) -> tuple[datetime, str]:

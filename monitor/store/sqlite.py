@@ -45,7 +45,7 @@ class History:
             self._stack = stack.pop_all()
 
     def write(self, batch: Sequence[Call]) -> None:
-        """Store finished calls, and save those in progress, which are not listed until this history closes."""
+        """Store finished calls, and save those in progress, which stay unlisted while it is open."""
         batch = writing.latest(batch)
         finished = [call for call in batch if not call.in_progress]
         saves = [writing.Saved(c.id, self._run, encode(c), c.merged_ids) for c in batch if c.in_progress]

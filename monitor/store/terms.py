@@ -29,7 +29,7 @@ class Term(NamedTuple):
 
 
 def number_term(text: str) -> Term:
-    """Part of a number, or a whole one with a prefix that the call did not carry: 00, 0, +1 or an area code."""
+    """Part of a number, or a whole one with a prefix that the call lacked: 00, 0, +1 or an area code."""
     typed = _dialled(user_of(text)) or clean(text)
     if not typed.isdecimal() or len(bare := typed.lstrip("0")) < _DIGITS_AFTER_PREFIX:
         return Term((typed,))
@@ -70,7 +70,7 @@ def words_of(call: Call, streams: Streams) -> str:
 
 
 def labels_of(call: Call, streams: Streams) -> set[tuple[str, str]]:
-    """Its groups, user agents, parties and codecs."""
+    """Its groups, user agents, parties and codecs, and the names of its other legs."""
     return {(label, clean(name)[:MAX_NAME_LENGTH]) for label, name in _labels(call, streams) if name}
 
 
@@ -103,6 +103,8 @@ def clean(text: str) -> str:
 
 
 def _labels(call: Call, streams: Streams) -> Iterator[tuple[str, str | None]]:
+    yield from (("merged_id", id) for id in call.merged_ids)
+    yield from (("call_id", id) for id in call.call_ids if id != call.call)
     yield from (("party", name) for name in party_names(call))
     yield from (("group", finding.group) for finding in call.findings)
     for party in call.parties:

@@ -108,8 +108,12 @@ def _parties(first: Stream, streams: Sequence[Stream]) -> tuple[Party, ...]:
         ends.reverse()
     senders = [next((stream for stream in streams if stream.src == end), None) for end in ends]
     return tuple(
-        Party(host=_host(end) or None, group=sender and sender.group, user_agent=sender and sender.user_agent)
-        for end, sender in zip(ends, senders, strict=True)
+        Party(
+            host=_host(end) or None,
+            group=own.group if own else None,
+            user_agent=own.user_agent if own else None,
+        )
+        for end, own in zip(ends, senders, strict=True)
     )
 
 

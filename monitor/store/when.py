@@ -158,7 +158,7 @@ def _single(words: str, now: datetime) -> _Time:
         raise ValueError("a lone number")
     today = day or now.astimezone(zone)
     fields = {"year": today.year, "month": today.month, "day": 1 if "month" in given else today.day} | given
-    start = datetime(**fields, tzinfo=zone)  # type: ignore[arg-type]
+    start = datetime(**fields, tzinfo=zone)
     if not day and "year" not in given and (start - _MARGIN).timestamp() > now.timestamp():
         start -= relativedelta(years=1) if "month" in given else relativedelta(days=1)
     if "hour" not in given:
@@ -205,7 +205,7 @@ def _zones(now: datetime) -> Callable[[str | None, int | None], tzinfo | None]:
             return tz.tzoffset(name, offset)
         for months in (0, 3, 6, 9) if name else ():
             if (then := now - relativedelta(months=months)).tzname() == name:
-                return tz.tzoffset(name, then.utcoffset())
+                return tz.tzoffset(name, then.utcoffset() or 0)
         if name:
             raise _AmbiguousError(f"has the unknown zone {name}: give an offset like +01:00")
         return None

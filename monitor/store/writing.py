@@ -141,7 +141,7 @@ def _finding_columns(finding: Finding) -> dict[str, Any]:
 
 
 def _outcome(call: Call, group: str | None) -> dict[str, Any]:
-    """As in the metrics, a call is bad only in a group at fault, and fails only in the one that it went to."""
+    """As in the metrics, a call is bad only in a group at fault, and fails only in the one it went to."""
     own = [f for f in call.findings if f.severity != "note" and group in (None, _name(f.group))]
     is_called = group is None or any(party.group == group for party in call.parties[1:])
     return {

@@ -21,7 +21,7 @@ from monitor.store.history import search
 from monitor.store.query import Query
 from monitor.store.records import decode, encode
 from monitor.store.sqlite import History
-from tests.captures import ALICE, BOB, Dialog, judged, voice
+from tests.captures import Dialog, judged, lose, voice
 from tests.export.made import past_call
 
 SAVED = {"in_progress": True}
@@ -38,7 +38,7 @@ def found(path, limit=1000):
 
 
 def test_a_judged_call_comes_back_whole(tmp_path):
-    [call] = judged(Dialog().answered(), voice(ALICE, BOB, seconds=12))
+    [call] = judged(Dialog().invite(), lose(voice(12), 0.2))
     keep(path := tmp_path / "history", [call], days=36500)
     assert call.findings and call.sip and call.streams[0].timeline
     assert plain(search(path, Query()).calls) == plain([call])

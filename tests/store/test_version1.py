@@ -1,4 +1,4 @@
-"""version1.sqlite.gz was written by release 0.1.0, and version1.json.gz is what its `calls --json` printed."""
+"""version1.sqlite.gz was written by release 0.1.0, and version1.json.gz is its `calls --json`."""
 
 import gzip
 import json
