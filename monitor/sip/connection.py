@@ -1,12 +1,15 @@
 """What every connection offers to the transport, and connections over TCP and TLS."""
 
 import asyncio
+import socket
 import ssl
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
-from monitor.sip.locate import Hop
+from monitor.sip.locate import Hop, family_of
 from monitor.wire.sip import SipFramer
 
+MAX_CONNECTIONS = 500
 MAX_UNSENT_BYTES = 1 << 20
 HANDSHAKE_SECONDS = 10.0
 _PING, _PONG = b"\r\n\r\n", b"\r\n"  # RFC 5626, section 3.5.1
@@ -30,6 +33,23 @@ class Owner(Protocol):
 
     def receive(self, data: bytes, hop: Hop) -> None: ...
     def forget(self, hop: Hop, connection: Connection) -> None: ...
+
+
+class Listener(socket.socket):
+    """Turns away other hosts than it `allows`, and connections past the limit, before any handshake."""
+
+    def __init__(self, host: str, port: int, allows: Callable[[str], bool]) -> None:
+        super().__init__(fileno=socket.create_server((host, port), family=family_of(host)).detach())
+        self._allows, self._accepted = allows, list[socket.socket]()
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        accepted, address = super().accept()
+        self._accepted = [each for each in self._accepted if each.fileno() >= 0]
+        if not self._allows(address[0]) or len(self._accepted) >= MAX_CONNECTIONS:
+            accepted.close()
+            raise ConnectionAbortedError  # asyncio then waits for the next.
+        self._accepted.append(accepted)
+        return accepted, address
 
 
 class Stream(asyncio.Protocol):
@@ -85,7 +105,10 @@ async def connect(owner: Owner, hop: Hop, local_host: str, tls: ssl.SSLContext |
     )
 
 
-async def listen(owner: Owner, host: str, port: int, tls: ssl.SSLContext | None) -> asyncio.Server:
+async def listen(owner: Owner, listener: Listener, tls: ssl.SSLContext | None) -> asyncio.Server:
     return await asyncio.get_running_loop().create_server(
-        lambda: Stream(owner), host, port, ssl=tls, ssl_handshake_timeout=HANDSHAKE_SECONDS if tls else None
+        lambda: Stream(owner),
+        sock=listener,
+        ssl=tls,
+        ssl_handshake_timeout=HANDSHAKE_SECONDS if tls else None,
     )

@@ -37,7 +37,7 @@ class Parameters(NamedTuple):
     """What the far end's SDP says of the handshake."""
 
     algorithm: str
-    fingerprints: tuple[str, ...]
+    fingerprints: frozenset[str]
     is_client: bool
     """Whether we begin it."""
 
@@ -47,7 +47,7 @@ def parameters_of(audio: MediaSection, is_offer: bool, before: Parameters | None
     algorithm = next((name for name in _HASHES if any(line[0] == name for line in lines)), None)
     if not algorithm:
         return None
-    fingerprints = tuple(value.strip().replace(":", "") for name, _, value in lines if name == algorithm)
+    fingerprints = frozenset(value.strip().replace(":", "") for name, _, value in lines if name == algorithm)
     if before and before.fingerprints == fingerprints:  # The association goes on (RFC 8842, section 5.5).
         return before
     setup = (audio.value("setup") or ("active" if is_offer else "passive")).lower()  # RFC 4145's defaults.

@@ -28,7 +28,9 @@ _BY_STATUS: dict[int, tuple[Reason, str]] = {
     **dict.fromkeys((401, 407), ("authentication", "wrong or missing user or password")),
     403: ("authentication", "wrong password, or not allowed"),
     **dict.fromkeys((408, 480, 487), ("no_answer", "no answer")),
-    **dict.fromkeys((488, 606), ("wrong_codec", "the codec or the encryption was refused")),
+    **dict.fromkeys(
+        (488, 606), ("wrong_codec", "the codec or the encryption was refused (callscope has no ZRTP)")
+    ),
 }
 
 

@@ -12,12 +12,11 @@ from sipmessage import Request, Response
 from monitor.errors import InputError
 from monitor.settings import Address
 from monitor.sip import connection, websocket
-from monitor.sip.connection import Connection
+from monitor.sip.connection import MAX_CONNECTIONS, Connection, Listener
 from monitor.sip.locate import Hop, address_of, host_towards
 from monitor.sip.tls import client_context
 from monitor.wire.sip import MAX_MESSAGE_BYTES, parse_sip
 
-MAX_CONNECTIONS = 500
 _PORT_ATTEMPTS = 20
 _DATAGRAMS_A_TURN = 100
 _ENCRYPTED = ("tls", "wss")
@@ -25,7 +24,7 @@ _WEBSOCKETS = ("ws", "wss")
 
 
 class Transport(asyncio.DatagramProtocol):
-    """Hands messages from the hosts that it `allows` to `deliver`. Other hosts get no SIP reply at all.
+    """Hands messages from the hosts that it `allows` to `deliver`. Other hosts get no reply at all.
 
     `trust` verifies the servers that it connects to. By default it has the system's authorities.
     """
@@ -53,7 +52,8 @@ class Transport(asyncio.DatagramProtocol):
         listen = websocket.listen if kind in _WEBSOCKETS else connection.listen
         for attempts_left in reversed(range(_PORT_ATTEMPTS if address.port == 0 else 1)):
             try:
-                self._server = await listen(self, await address_of(address.host), address.port, identity)
+                listener = Listener(await address_of(address.host), address.port, self.allows)
+                self._server = await listen(self, listener, identity)
                 self.host, self.port = self._server.sockets[0].getsockname()[:2]
                 if kind in ("udp", "tcp"):  # A port that is free for TCP may be taken for UDP.
                     self._udp, _ = await asyncio.get_running_loop().create_datagram_endpoint(
@@ -64,7 +64,11 @@ class Transport(asyncio.DatagramProtocol):
             except OSError as error:
                 self.close()
                 if not attempts_left:
-                    cause = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
+                    cause = (
+                        "the port is in use"
+                        if error.errno == errno.EADDRINUSE
+                        else str(error.strerror).partition(" (while")[0]
+                    )
                     raise InputError(f"cannot listen for SIP on {address}: {cause}") from None
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ import aiohttp
 from aiohttp import web
 
 from monitor.settings import Address
-from monitor.sip.connection import HANDSHAKE_SECONDS, Owner
+from monitor.sip.connection import HANDSHAKE_SECONDS, Listener, Owner
 from monitor.sip.locate import Hop
 from monitor.wire.sip import MAX_MESSAGE_BYTES
 
@@ -107,7 +107,7 @@ async def _open(
         raise OSError(errno.EPROTO, "the WebSocket handshake failed") from None
 
 
-async def listen(owner: Owner, host: str, port: int, tls: ssl.SSLContext | None) -> asyncio.Server:
+async def listen(owner: Owner, listener: Listener, tls: ssl.SSLContext | None) -> asyncio.Server:
     async def accept(request: web.BaseRequest) -> web.StreamResponse:
         socket = web.WebSocketResponse(protocols=[_SUBPROTOCOL], max_msg_size=MAX_MESSAGE_BYTES)
         await socket.prepare(request)
@@ -119,8 +119,7 @@ async def listen(owner: Owner, host: str, port: int, tls: ssl.SSLContext | None)
 
     return await asyncio.get_running_loop().create_server(
         web.Server(accept, access_log=None),
-        host,
-        port,
+        sock=listener,
         ssl=tls,
         ssl_handshake_timeout=HANDSHAKE_SECONDS if tls else None,
     )

@@ -1,7 +1,7 @@
 import asyncio
 import hashlib
 import re
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 import dns.asyncresolver
 import dns.message
@@ -66,6 +66,18 @@ def test_each_transport_carries_a_request_and_a_certificate_is_verified(kind, tm
     assert re.fullmatch(rf"SIP/2.0/{kind.upper()} .*;rport=\d+;received=127.0.0.1", asyncio.run(ask(good)))
     if identity:
         assert asyncio.run(ask(other)) == asyncio.run(ask(good, "pbx.example")) == "certificate"
+
+
+def test_a_host_that_is_not_allowed_gets_no_handshake(tmp_path):
+    trusted = client_context(certificate(tmp_path, "own", "127.0.0.1"))
+
+    async def run():
+        server = Agent(allows=lambda host: False)
+        await server.transport.open(ANY_PORT, "tls", server_context(tmp_path / "own.pem"))
+        with closing(server.transport), pytest.raises(ConnectionError):
+            await asyncio.open_connection("127.0.0.1", server.transport.port, ssl=trusted)
+
+    asyncio.run(run())
 
 
 def test_srv_records_are_tried_in_order_of_priority(monkeypatch):

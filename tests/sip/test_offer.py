@@ -75,7 +75,10 @@ def test_a_browsers_offer_is_not_a_hold_and_keeps_its_dtls_role():
     (audio,) = parse_sdp(sdp.decode())
     assert not (terms.on_hold or terms.rtcp_peer or terms.ice.is_controlling)
     assert [audio.value(name) for name in ("group", "mid", "setup")] == ["BUNDLE a", "a", "active"]
-    assert ours.take_offer(parse_sdp(offer)) == (terms, sdp)
+    assert ours.take_offer(parse_sdp(offer + "a=fingerprint:SHA-256 AB:CD")) == (
+        terms,
+        sdp,
+    )  # As baresip repeats it.
 
 
 @given(
