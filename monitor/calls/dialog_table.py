@@ -143,12 +143,13 @@ class DialogTable:
             Dialog(expected.call_id, expected.time)
         ):
             dialog.caller, dialog.callee = expected.caller, expected.callee
-            dialog.user_agents[CALLER] = expected.user_agent
+            sender, receiver = (CALLEE, CALLER) if expected.from_callee else (CALLER, CALLEE)
+            dialog.user_agents[sender] = expected.user_agent
             dialog.answered_at, dialog.was_two_way = dialog.answered_at or expected.time, True
             dialog.active_at = dialog.negotiated_at = expected.time
-            dialog.directions[CALLEE] = "inactive" if expected.on_hold else "sendrecv"
+            dialog.directions[receiver] = "inactive" if expected.on_hold else "sendrecv"
             dialog.add_keys(expected.srtp_keys)
-            media = Media(CALLEE, expected.formats, is_audio=True, is_secure=bool(expected.srtp_keys))
+            media = Media(receiver, expected.formats, is_audio=True, is_secure=bool(expected.srtp_keys))
             self._announce(dialog, expected.dst, media)
             self._rank(dialog)
         return dialog

@@ -16,7 +16,7 @@ from monitor.sip.invite import REPLY_SECONDS, InviteSession
 from monitor.sip.locate import Hop
 from monitor.sip.offer import Encryption, Negotiation, Terms
 from monitor.soak.audit import Audit
-from monitor.soak.leg import Leg
+from monitor.soak.leg import Leg, Parties
 from monitor.soak.media import Media
 from monitor.soak.script.ear import Ear
 from monitor.soak.script.performer import Performer
@@ -93,7 +93,10 @@ class Call:
         return talking
 
     def on_terms(self, terms: Terms) -> None:
-        self._leg.apply(terms, self._negotiation.ice, *self._session.parties, self._session.user_agent)
+        session = self._session
+        self._leg.apply(
+            terms, self._negotiation.ice, Parties(*session.parties, session.user_agent, session.is_ours)
+        )
 
     def on_failure(self, failure: Failure) -> None:
         self._failure = self._failure or failure

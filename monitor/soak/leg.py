@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pylibsrtp import Error as SrtpError
 from pylibsrtp import Session
@@ -31,6 +32,15 @@ _MAX_DELAY_SECONDS = 5.0
 _EARLIEST_SECONDS = -0.02
 _RTCP_SECONDS = 5.0  # On average (RFC 3550, section 6.2).
 _MAX_SESSIONS = 8
+
+
+class Parties(NamedTuple):
+    """As `ExpectedMedia` takes them."""
+
+    caller: str
+    callee: str
+    user_agent: str | None
+    from_callee: bool
 
 
 @dataclass(slots=True)
@@ -69,7 +79,7 @@ class Leg:
         self.talker: Talker | None = None
         self.on_packet: Callable[[bytes], None] | None = None
         """Takes each RTP packet, decrypted. Set it before the audio starts."""
-        self._parties: tuple[str, str, str | None] = "", "", None
+        self._parties = Parties("", "", None, False)
         self._expected: tuple[object, ...] = ()
         self._carried: tuple[Flow, str, int] | None = None  # What is being sent: the way, codec and type.
         self._starts, self._began = 0, 0.0
@@ -92,12 +102,10 @@ class Leg:
         assert self.terms
         return self.terms.formats[self.terms.payload_type].clock_rate
 
-    def apply(
-        self, terms: Terms, credentials: ice.Credentials, caller: str, callee: str, user_agent: str | None
-    ) -> None:
+    def apply(self, terms: Terms, credentials: ice.Credentials, parties: Parties) -> None:
         """Start the audio as soon as there are keys, or change it as a later offer has asked."""
         if self.ended_at == math.inf:
-            self.terms, self._parties = terms, (caller, callee, user_agent)
+            self.terms, self._parties = terms, parties
             self.codecs.add(terms.codec)
             self.keying.apply(terms, credentials)
 
@@ -165,7 +173,7 @@ class Leg:
         flows = filter(None, map(self.keying.flow, (RTP, RTCP)))
         keys = tuple(dict.fromkeys(flow.their_key for flow in flows if flow.their_key))
         if (expected := (terms.formats, keys, terms.on_hold, terms.peer)) != self._expected:
-            self._expected, (caller, callee, user_agent) = expected, self._parties
+            self._expected = expected
             self.media.feed(
                 ExpectedMedia(
                     time=time.time(),
@@ -174,9 +182,7 @@ class Leg:
                     formats=terms.formats,
                     srtp_keys=keys,
                     on_hold=terms.on_hold,
-                    caller=caller,
-                    callee=callee,
-                    user_agent=user_agent,
+                    **self._parties._asdict(),
                 )
             )
 

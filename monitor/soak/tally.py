@@ -54,13 +54,14 @@ class Sound:
     def __init__(self) -> None:
         self.mos, self.delay_seconds = Distribution(2), Distribution(3)
         self.causes: Counter[str] = Counter()
+        """Weighted by how low the scores are, so that light damage in many windows hides no outage."""
 
     def add(self, rating: Rating) -> None:
         self.mos.add(rating.mos)
         if rating.delay_seconds is not None:
             self.delay_seconds.add(rating.delay_seconds)
         if rating.cause:
-            self.causes[rating.cause] += 1
+            self.causes[rating.cause] += round(10 * (5 - rating.mos) ** 2)
 
 
 class Tally:

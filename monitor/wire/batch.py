@@ -165,6 +165,8 @@ class ExpectedMedia:
     caller: str | None = None
     callee: str | None = None
     user_agent: str | None = None
+    from_callee: bool = False
+    """Whether the RTP, and the `user_agent`, are the callee's."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -132,7 +132,8 @@ def test_each_call_is_judged_by_itself(spawn, phone, tmp_path):
         )
     assert dead["dead_air_seconds"] == pytest.approx(8, abs=1)
     assert "call_mos" in failed_checks(choppy) and choppy["mos"] > 4
-    assert failed_checks(stretch) == {"bad_calls"} and "9%" in stretch["problem_calls"][0]["findings"][0]
+    assert failed_checks(stretch) == {"bad_calls"}
+    assert "9% of the packets with phone's voice" in stretch["problem_calls"][0]["findings"][0]
     assert late["dead_air_seconds"] == pytest.approx(4.7, abs=0.5)
     assert lagging["cause"] == "delay" and "call_delay_growth_seconds" in failed_checks(lagging)
 
