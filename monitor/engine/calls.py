@@ -52,7 +52,7 @@ class Calls:
             tracker.remove(stream.id, old, None)
         since = stream.last_time if old else stream.started_at
         ends = (
-            Place(str(stream.src), str(stream.src.address), stream.group),
+            Place(str(stream.src), stream.src.host_text, stream.group),
             self._locate(stream.dst, claim=bool(dialog)),
         )
         stream.enter(tracker, tracker.place(stream.id, stream, ends, since, dialog, side), since)
@@ -78,4 +78,4 @@ class Calls:
                     self._totals.add_attempt(self._locate(invited).group, dialog, is_failed(dialog, now))
 
     def _locate(self, endpoint: Endpoint, claim: bool = True) -> Place:
-        return Place(str(endpoint), str(endpoint.address), self._registry.groups.name(endpoint, claim))
+        return Place(str(endpoint), endpoint.host_text, self._registry.groups.name(endpoint, claim))

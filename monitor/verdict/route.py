@@ -42,6 +42,11 @@ class Direction:
     def spans(self, of: Callable[[Flow], Spans]) -> Spans:
         return of(self.flows[0]) if len(self.flows) == 1 else union(*map(of, self.flows))
 
+    @property
+    def was_heard(self) -> bool:
+        """Whether its audio was decoded. Comfort noise alone gives none, and is silence."""
+        return any(flow.was_heard or not flow.unheard for flow in self.flows)
+
     def sound(self, sound: Sound) -> Spans:
         return self.spans(lambda flow: flow.sounds[sound])
 

@@ -62,9 +62,18 @@ class Endpoint(NamedTuple):
     def address(self) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
         return _address(self.high, self.low)
 
+    @property
+    def host_text(self) -> str:
+        return _host_text(self.high, self.low)
+
     def __str__(self) -> str:
-        address = self.address
-        return f"{address}:{self.port}" if address.version == 4 else f"[{address}]:{self.port}"
+        host = self.host_text
+        return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+
+
+@lru_cache(maxsize=4096)
+def _host_text(high: int, low: int) -> str:
+    return str(_address(high, low))
 
 
 @lru_cache(maxsize=4096)

@@ -29,15 +29,16 @@ def _measured(call: OpenCall, hops: Sequence[Hop], context: Context) -> Iterator
         yield from silence.missing(leg, hops, context)
     yield from network.delay(hops)
     for hop in hops:
-        yield from silence.dead_line(hop, context)
         for direction in hop.directions:
             yield from silence.no_packets(direction, context)
-            if direction.flows:
-                yield from silence.no_speech(direction, context)
-                yield from network.lost_packets(direction)
-                yield from network.reported_loss(direction)
-                yield from echo.talker_echo(direction)
-                yield from damage.static(direction)
+            yield from network.lost_packets(direction)
+            yield from network.reported_loss(direction)
+        if heard := [own for own in hop.directions if own.was_heard]:
+            yield from silence.dead_line(hop, context)
+        for direction in heard:
+            yield from silence.no_speech(direction, context)
+            yield from echo.talker_echo(direction)
+            yield from damage.static(direction)
 
 
 def _explains(fault: Fault, low_scores: Fault) -> bool:

@@ -60,6 +60,8 @@ def reported_loss(direction: Direction) -> Iterator[Fault]:
 
 def delay(hops: Sequence[Hop]) -> Iterator[Fault]:
     """Half of the round trips from the tap to each party, by RTCP or by the delay of an echo."""
+    if not any(flow.loops or flow.echoes for hop in hops for own in hop.directions for flow in own.flows):
+        return
     last_hops = [[own for hop in hops if not (own := hop.directions[side]).downstream] for side in range(2)]
     seconds = sum(max(map(round_trip_seconds, side), default=0.0) for side in last_hops) / 2
     if seconds > policy.BAD_DELAY_SECONDS:
