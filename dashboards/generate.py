@@ -1,8 +1,9 @@
-"""Write the Grafana dashboards, and the Prometheus Operator's copy of the rules. Run `make dashboards`.
+"""Write the Grafana dashboards, the policy's limits in the rules, and their copy for Kubernetes.
 
-The queries read the monitors' own metrics, so the dashboards work without the recording rules.
+Run `make dashboards`. The queries read the monitors' own metrics, so they need no recording rules.
 """
 
+import re
 import textwrap
 from pathlib import Path
 
@@ -18,13 +19,15 @@ from dashboards.panels import (
     listing,
     mos_graph,
     mos_listing,
+    row,
     setting,
     variable,
 )
 from dashboards.probes import probes
-from monitor.verdict.policy import BAD_MOS
+from monitor.verdict import policy
 
 ROOT = Path(__file__).parent.parent
+RULES = "deploy/prometheus/rules.yml"
 FLEET = 'instance=~"$instance", group=~"$group"'
 MONITOR = 'instance=~"$instance"'
 STREAM = 'src="$src", dst="$dst", ssrc=~"$ssrc"'
@@ -40,7 +43,7 @@ def mean(metric):
 
 
 def bad_share(by=""):
-    bad = rate("window_mos_bucket", by, f'{FLEET}, le="{BAD_MOS}"')
+    bad = rate("window_mos_bucket", by, f'{FLEET}, le="{policy.BAD_MOS}"')
     return f"{bad} / ({rate('window_mos_count', by)} > 0)"
 
 
@@ -49,6 +52,65 @@ def percentiles(metric):
     buckets = rate(f"{metric}_bucket", "le")
     names = {"median": 0.5, "worst 10%": 0.1, "worst 1%": 0.01}
     return {name: f"clamp_min(histogram_quantile({share}, {buckets}), 1)" for name, share in names.items()}
+
+
+def quantile(share, metric, by):
+    return f"histogram_quantile({share}, {rate(f'{metric}_bucket', f'{by}, le')}) >= 0"
+
+
+def verdict_panels():
+    def findings(severity):
+        """Most kinds never occur in a group, and would fill the legend."""
+        each = rate("findings_total", "group, kind", f'{FLEET}, severity=~"{severity}"')
+        return {"{{group}}: {{kind}}": f"60 * {each} > 0"}
+
+    def finished(verdicts):
+        return rate("finished_calls_total", "group", f'{FLEET}, verdict=~"{verdicts}"')
+
+    still_open = f'sum by (group, kind) (callscope_open_findings{{{FLEET}, severity="bad"}}) > 0'
+    return [
+        row("Verdicts"),
+        graph("Bad calls now, by the group at fault", {"{{group}}: {{kind}}": still_open}, stacked=True),
+        graph(
+            "Finished calls that were bad, by the group at fault",
+            {"{{group}}": f"{finished('bad')} / ({finished('good|poor|bad')} > 0)"},
+            unit="percentunit",
+        ),
+        graph("Bad findings a minute", findings("bad"), stacked=True, span=8),
+        graph("Poor findings and notes a minute", findings("poor|note"), stacked=True, span=8),
+        graph(
+            "Finished calls a minute",
+            {"{{verdict}}": f"60 * {rate('finished_calls_total', 'verdict')}"},
+            stacked=True,
+            span=8,
+        ).description("Counted once in each of its groups."),
+    ]
+
+
+def setup_panels():
+    failed, attempts = (rate(f"{name}_total", "group") for name in ("failed_call_attempts", "call_attempts"))
+    statuses = f"60 * {rate('call_attempts_total', 'status')} > 0"
+    setups = {
+        "{{group}}: median": quantile(0.5, "call_setup_seconds", "group"),
+        "{{group}}: slowest 5%": quantile(0.95, "call_setup_seconds", "group"),
+    }
+    return [
+        row("Call set-up, by the group that is called"),
+        graph("Attempts a minute, by status", {"{{status}}": statuses}, stacked=True, span=8),
+        graph("Failed attempts", {"{{group}}": f"{failed} / ({attempts} > 0)"}, unit="percentunit", span=8),
+        graph("Set-up time", setups, unit="s", span=8),
+    ]
+
+
+def conversation_panels():
+    by, party = "group, side", "{{group}}: {{side}}"
+    interruptions = f"{rate('interruptions_sum', by)} / ({rate('interruptions_count', by)} > 0)"
+    return [
+        row("Voice bots and conversations"),
+        graph("Response time, median", {party: quantile(0.5, "response_seconds", by)}, unit="s", span=8),
+        graph("Response time, slowest 5%", {party: quantile(0.95, "response_seconds", by)}, unit="s", span=8),
+        graph("Interruptions in a call", {party: interruptions}, span=8),
+    ]
 
 
 def fleet():
@@ -60,6 +122,7 @@ def fleet():
     )
     link = f"/d/callscope-call?${{datasource:queryparam}}&${{__url_time_range}}&{chosen}"
     lost, late, received = (rate(f"packets_{count}_total", "group") for count in ("lost", "late", "received"))
+    unseen = rate("packets_capture_lost_total", "group")
     causes = rate("windows_total", "cause", FLEET + ', cause!="none"')
     panels = [
         figure("Calls", f"sum(callscope_calls{{{FLEET}}})").description(
@@ -69,7 +132,9 @@ def fleet():
         figure("One-way or missing audio", f"sum(callscope_audio_faults{{{FLEET}}})", ANY_IS_BAD),
         figure("Mean MOS", mean("window_mos"), MOS_STEPS, decimals=2),
         figure("Mean network MOS", mean("window_network_mos"), MOS_STEPS, decimals=2),
-        figure(f"Windows under {BAD_MOS}", bad_share(), unit="percentunit", decimals=1),
+        figure(f"Windows under {policy.BAD_MOS}", bad_share(), unit="percentunit", decimals=1),
+        *verdict_panels(),
+        row("Streams, by the sender's group"),
         mos_graph("MOS", percentiles("window_mos")),
         histogram("Windows a second, by MOS", rate("window_mos_bucket", "le")),
         graph("Bad windows by group", {"{{group}}": bad_share("group")}, unit="percentunit", span=8),
@@ -78,12 +143,21 @@ def fleet():
         mos_listing(
             "Worst streams", f"bottomk(20, min by ({labels}, codec, cause, call_id) ({described}))", link
         ).description("Among streams that have series of their own. Network MOS where audio is not scored."),
-        mos_graph("Network MOS", percentiles("window_network_mos")),
+        mos_graph("Network MOS", percentiles("window_network_mos"), span=8),
         graph(
             "Packets lost or late, by group",
             {"{{group}}": f"({lost} + {late}) / (({received} + {lost}) > 0)"},
             unit="percentunit",
+            span=8,
         ),
+        graph(
+            "Packets that only the capture lost, by group",
+            {"{{group}}": f"{unseen} / (({received} + {unseen}) > 0)"},
+            unit="percentunit",
+            span=8,
+        ).description("The monitor dropped them, or the receiver says that it got them."),
+        *setup_panels(),
+        *conversation_panels(),
     ]
     return board("fleet", "Fleet", [INSTANCES, variable("group", "callscope_calls")], panels)
 
@@ -165,12 +239,25 @@ def health():
         graph("Cores", {"{{instance}}": f"rate(process_cpu_seconds_total[$__rate_interval]) {ours}"}, span=8),
         graph("Memory", {"{{instance}}": f"process_resident_memory_bytes {ours}"}, unit="bytes", span=8),
         graph("Streams without series of their own", each("streams_without_series"), span=8),
+        graph(
+            "Doubts about the capture",
+            {"{{doubt}}": f"sum by (doubt) (callscope_capture_doubt{{{MONITOR}}})"},
+        ),
+        graph(
+            "Errors in the monitor, a minute",
+            {name: f"60 * {rate(f'failed_{name}_total', '', MONITOR)}" for name in ("streams", "calls")},
+        ),
     ]
     return board("health", "Monitor health", [INSTANCES], panels)
 
 
-def operator_rules():
-    rules = (ROOT / "deploy/prometheus/rules.yml").read_text()
+def rules_with_policy():
+    """The rules are written by hand, but for each number that is followed by `# policy.NAME`."""
+    rules = (ROOT / RULES).read_text()
+    return re.sub(r"[\d.]+(?= +# policy\.(\w+))", lambda match: str(getattr(policy, match[1])), rules)
+
+
+def operator_rules(rules):
     return (
         "# Generated from deploy/prometheus/rules.yml by `make dashboards`.\n"
         "apiVersion: monitoring.coreos.com/v1\nkind: PrometheusRule\nmetadata:\n  name: callscope\nspec:\n"
@@ -184,7 +271,8 @@ def generated_files():
         f"dashboards/{make.__name__}.json": encoder.encode(make()) + "\n"
         for make in (fleet, call, health, probes)
     }
-    return files | {"deploy/kubernetes/prometheusrule.yaml": operator_rules()}
+    rules = rules_with_policy()
+    return files | {RULES: rules, "deploy/kubernetes/prometheusrule.yaml": operator_rules(rules)}
 
 
 if __name__ == "__main__":

@@ -37,8 +37,16 @@ def board(name, title, variables, panels):
         )
     )
     for number, panel in enumerate(panels, 1):
-        built.with_panel(panel.id(number).datasource(SOURCE))
+        if isinstance(panel, dashboard.Row):
+            built.with_row(panel.id(number))
+        else:
+            built.with_panel(panel.id(number).datasource(SOURCE))
     return built.build()
+
+
+def row(title):
+    """A heading for the panels that follow."""
+    return dashboard.Row(title)
 
 
 def variable(label, series, *, several=True):

@@ -4,7 +4,7 @@ import ipaddress
 import struct
 from dataclasses import replace
 from functools import cache
-from itertools import chain, repeat
+from itertools import chain, repeat, takewhile
 
 import numpy as np
 
@@ -147,23 +147,23 @@ def finished(*parts, **settings):
 class Watch:
     """The engine as `watch` runs it, on a simulated clock."""
 
-    def __init__(self, *parts, realtime=False, saves=False, **settings):
+    def __init__(self, *parts, realtime=False, saves=False, ticks_per_second=5, **settings):
         self.engine = Engine(Settings(**{"pair_legs": False, **settings}), realtime=realtime, saves=saves)
         self.load = self.clock_error = 0.0
         """For `monotonic`: the share of the time that ticks take, and by how much the clock was set."""
         self.windows, self.finished, self.calls, self.saved, self.opened = [], [], [], [], []
-        self._waiting, self._ticks = in_order(*parts), 0
+        self._waiting, self._ticks, self._rate = in_order(*parts), 0, ticks_per_second
 
     def until(self, seconds, dropped=0):
         """Run on to this time, and return the snapshot. The first batch tells of `dropped` packets."""
-        while self._ticks < round(seconds * 5):
+        while self._ticks < round(seconds * self._rate):
             self._ticks += 1
-            now = EPOCH + self._ticks / 5
-            due = [datagram for datagram in self._waiting if datagram.time < now]
+            now = EPOCH + self._ticks / self._rate
+            due = list(takewhile(lambda datagram, now=now: datagram.time < now, self._waiting))
             due = [datagram._replace(time=datagram.time + self.clock_error) for datagram in due]
             del self._waiting[: len(due)]
             self.engine.feed(replace(PacketBatch.of("test", due), dropped=dropped))
-            self._readings = chain([now], repeat(now + self.load / 5))
+            self._readings = chain([now], repeat(now + self.load / self._rate))
             progress, dropped = self.engine.tick(now + self.clock_error), 0
             self.windows += progress.windows
             self.finished += progress.finished

@@ -131,7 +131,10 @@ def test_each_alert_is_tested_and_has_its_runbook():
         for test in load(DEPLOY / "prometheus/rules_test.yml")["tests"]
         for case in test["alert_rule_test"]
     ]
-    assert {case["alertname"] for case in cases if case.get("exp_alerts")} == set(alerts)
+    tested = {case["alertname"] for case in cases if case.get("exp_alerts")}
+    for file in ROOT.glob("tests/alerts/test_*.py"):
+        tested |= set(re.findall(r'"(Callscope\w+)"', file.read_text()))
+    assert tested == set(alerts)
     assert set(re.findall(r"^## (\w+)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)) == set(alerts)
     assert all(
         rule["annotations"]["runbook_url"].endswith(f"#{name.lower()}") for name, rule in alerts.items()
@@ -140,7 +143,12 @@ def test_each_alert_is_tested_and_has_its_runbook():
 
 @pytest.mark.parametrize(
     ("labels", "receiver"),
-    [("severity=page", "pager"), ("severity=info", "nobody"), ("alertname=CallscopeWatchdog", "watchdog")],
+    [
+        ("severity=page", "pager"),
+        ("alertname=CallscopeTrafficCollapsed", "pager"),
+        ("severity=info", "nobody"),
+        ("alertname=CallscopeWatchdog", "watchdog"),
+    ],
 )
 def test_alerts_reach_their_receivers(labels, receiver):
     config = f"--config.file={DEPLOY / 'prometheus/alertmanager.yml'}"
@@ -152,13 +160,19 @@ def ordinary_day(name, busiest, random):
     minutes = np.arange(1440)
     load = 0.3 + busiest * np.exp(-(((minutes - 780) / 230) ** 4))
     good, bad = np.zeros((2, len(minutes)), int)
+    began_bad, ended = np.zeros((2, 2 * len(minutes)), int)
     for minute in np.repeat(minutes, random.poisson(load / 3)):
-        (bad if random.random() < 0.03 else good)[minute : minute + random.geometric(1 / 3)] += 1
+        is_bad, end = random.random() < 0.03, minute + random.geometric(1 / 3)
+        (bad if is_bad else good)[minute:end] += 1
+        began_bad[minute] += is_bad
+        ended[end] += 1
     windows, packets = np.cumsum(good + bad) * 60, np.cumsum(good + bad) * 3000
     labels = f'instance="{name}", group="{name}"'
     series = {
         f'callscope_calls{{{labels}, quality="good"}}': good,
         f'callscope_calls{{{labels}, quality="bad"}}': bad,
+        f'callscope_bad_calls_total{{{labels}, kind="dropouts"}}': np.cumsum(began_bad)[minutes],
+        f'callscope_finished_calls_total{{{labels}, verdict="good"}}': np.cumsum(ended)[minutes],
         f'callscope_streams{{instance="{name}", state="scored"}}': good + bad,
         f'callscope_windows_total{{{labels}, cause="none"}}': np.cumsum(good) * 60,
         f'callscope_windows_total{{{labels}, cause="dropouts"}}': np.cumsum(bad) * 60,

@@ -6,6 +6,11 @@ route:
   group_interval: 30s
   repeat_interval: 4h
   routes:
+    # Where no call shows which end of a trunk failed, both ends collapse. That is one outage too.
+    - matchers: ['alertname="CallscopeTrafficCollapsed"']
+      receiver: pager
+      group_by: [alertname]
+      group_wait: 30s
     - matchers: ['severity="page"']
       receiver: pager
     - matchers: ['severity="warning"']
@@ -31,3 +36,10 @@ inhibit_rules:
   # Every group goes quiet when the monitor goes deaf.
   - source_matchers: ['alertname="CallscopeTapSilent"']
     target_matchers: ['alertname="CallscopeTrafficCollapsed"']
+  - source_matchers: ['alertname="CallscopeAudioUnseen"']
+    target_matchers: ['alertname="CallscopeCaptureIncomplete"']
+    equal: [instance, doubt]
+  # A test call over a trunk that has already paged is no news.
+  - source_matchers: ['alertname=~"CallscopeGroup(Bad|WithoutAudio)"']
+    target_matchers: ['alertname="CallscopeTestCallBad"']
+    equal: [group]

@@ -16,19 +16,26 @@ from monitor.synth.source import Source
 from tests.harness import CALLSCOPE, ROOT, wait_for
 from tests.real.parts import Prometheus
 
+CALL_ROWS = ("Verdicts", "Call set-up, by the group that is called", "Voice bots and conversations")
+"""Their panels fill as calls end, so tests/alerts/test_panels.py checks them on a simulated clock."""
+
 
 def dashboard(name):
     return json.loads((ROOT / f"dashboards/{name}.json").read_text())
 
 
-def queries(name, **variables):
+def queries(name, takes_row=lambda title: title not in CALL_ROWS, **variables):
     """Each panel's title and expressions, with the variables filled in as Grafana would."""
     values = {"__rate_interval": "1m", "__range": "15m", "instance": ".*", "group": ".*", **variables}
-    return [
-        (panel["title"], re.sub(r"\$([a-z_]+)", lambda match: values[match[1]], target["expr"]))
-        for panel in dashboard(name)["panels"]
-        for target in panel["targets"]
-    ]
+    found, row = [], None
+    for panel in dashboard(name)["panels"]:
+        if panel["type"] == "row":
+            row = panel["title"]
+        elif takes_row(row):
+            for target in panel["targets"]:
+                query = re.sub(r"\$([a-z_]+)", lambda match: values[match[1]], target["expr"])
+                found.append((panel["title"], query))
+    return found
 
 
 def test_every_panel_and_variable_has_data_during_the_demo(spawn):
