@@ -5,6 +5,7 @@ from typing import Any
 
 _HOMES = {
     "Call": "monitor.results",
+    "CallJudge": "monitor.api.call",
     "Finding": "monitor.results",
     "InputError": "monitor.errors",
     "RecordingScore": "monitor.api",

@@ -20,7 +20,7 @@ from monitor.readers import (
     several,
 )
 from monitor.results import Scale
-from monitor.settings import Address, Group, Settings, parse_ports
+from monitor.settings import Address, Group, Network, Settings, parse_ports
 from monitor.wire.formats import parse_payload_option
 
 VERSION = 1
@@ -70,6 +70,18 @@ def _model(value: Any) -> Path | None:
     return None if as_text(value) == "default" else as_path(value)
 
 
+def _one_address(value: Any) -> Address:
+    return Address.parse_one(as_text(value))
+
+
+def _networks(value: Any) -> tuple[Network, ...]:
+    listed = ",".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
+    networks: tuple[Network, ...] = several(lambda item: ipaddress.ip_network(item.strip(), strict=False))(
+        listed
+    )
+    return networks
+
+
 def _device_names(value: Any) -> tuple[str, ...]:
     """Text is one name, since names hold commas."""
     return tuple(map(as_text, value if isinstance(value, list) else [value]))
@@ -101,7 +113,7 @@ def _groups(value: Any) -> tuple[Group, ...]:
 
 def _group(name: str, members: Any) -> Group:
     readers = {
-        "networks": several(lambda item: ipaddress.ip_network(as_text(item), strict=False)),
+        "networks": _networks,
         "ports": several(lambda item: parse_ports(as_text(item))),
     }
     with naming(name):
@@ -119,6 +131,9 @@ READERS: Mapping[str, Reader] = {
     "devices": _device_names,
     "play_device": as_text,
     "whip": as_switch,
+    "audiosocket": _one_address,
+    "media_streams": as_switch,
+    "allow": _networks,
     "stun_server": lambda value: str(Address.parse_one(as_text(value).removeprefix("stun:"))),
     "payloads": _payloads,
     "srtp_keys": several(_srtp_key),
@@ -139,7 +154,7 @@ READERS: Mapping[str, Reader] = {
     "max_stream_series": as_number(int, 0, 100_000),
     "max_new_series_per_minute": as_number(int, 0, 100_000),
     "name": as_text,
-    "listen": lambda value: Address.parse_one(as_text(value)),
+    "listen": _one_address,
     "token": as_text,
     "records": as_path,
     "history": as_switch,

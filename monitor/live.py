@@ -20,11 +20,13 @@ from monitor.audio.files import Audio
 from monitor.engine.engine import Engine
 from monitor.engine.scoring import OnAudio
 from monitor.engine.snapshot import Progress, Snapshot
+from monitor.export.media import MediaTap
 from monitor.export.metrics import Metrics
 from monitor.export.outputs import Outputs, open_outputs
 from monitor.export.server import Server
 from monitor.results import Call
 from monitor.settings import Settings
+from monitor.taps.audiosocket import AudioSocketTap
 from monitor.taps.device import DeviceTap
 from monitor.taps.interface import InterfaceTap
 from monitor.taps.tap import Tap
@@ -160,7 +162,10 @@ async def running(
         metrics = Metrics(settings, outputs.spools, collectors, outputs.history)
         server = Server(settings, monitor, metrics, outputs.location)
         whip, whip_routes = _whip(settings) if settings.whip else (None, [])
-        monitor.url = await stack.enter_async_context(server.serving([*routes, *whip_routes], any_port))
+        media = MediaTap(settings) if settings.media_streams else None
+        monitor.url = await stack.enter_async_context(
+            server.serving([*routes, *whip_routes], any_port, media)
+        )
         # A port in use is reported before the kernels compile, and no packet waits while they do.
         for tap in _open_taps(settings):
             tap.close()
@@ -171,8 +176,8 @@ async def running(
             await stack.enter_async_context(scoring)
         for tap in _open_taps(settings):
             monitor.add_tap(tap)
-        if whip:
-            monitor.add_tap(whip)
+        for served in filter(None, (whip, media)):
+            monitor.add_tap(served)
         monitor.ready = True
         yield monitor
 
@@ -187,6 +192,8 @@ def _open_taps(settings: Settings) -> Iterator[Tap]:
     yield from map(UdpTap, settings.udp)
     yield from (InterfaceTap(name, settings.filter) for name in settings.interfaces)
     yield from map(DeviceTap, settings.devices)
+    if settings.audiosocket:
+        yield AudioSocketTap(settings.audiosocket, settings.allow)
 
 
 def _whip(settings: Settings) -> tuple[Tap, list[web.AbstractRouteDef]]:

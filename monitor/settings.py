@@ -82,6 +82,9 @@ class Settings:
     devices: tuple[str, ...] = ()
     play_device: str | None = None
     whip: bool = False
+    audiosocket: Address | None = None
+    media_streams: bool = False
+    allow: tuple[Network, ...] = ()
     stun_server: str | None = None
     payloads: Mapping[int, str] = field(default_factory=dict)
     """Dynamic payload types where no SDP names them, as in an rtpmap: `{111: "opus", 96: "L16/16000"}`."""

@@ -19,6 +19,7 @@ from monitor.export.recordings import Recordings
 from monitor.export.records import RecordFile, private
 from monitor.results import Stream
 from monitor.settings import Settings
+from monitor.taps.recording import recordings_at
 from monitor.taps.replay import examine
 
 
@@ -112,5 +113,6 @@ def _progress(capture: Path, quiet: bool) -> Iterator[Callable[[int], None] | No
     from rich.progress import Progress
 
     with Progress(console=err, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("Reading", total=capture.stat().st_size if capture.is_file() else None)
+        sizes = (file.stat().st_size for file in recordings_at(capture) or [capture] if file.is_file())
+        task = bar.add_task("Reading", total=sum(sizes) or None)
         yield lambda position: bar.update(task, completed=position)

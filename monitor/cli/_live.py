@@ -80,6 +80,8 @@ def _announce(monitor: Monitor, settings: Settings) -> None:
     note(f"Metrics: {monitor.url}/metrics")
     if settings.token or is_loopback(settings.listen.host):
         note(f"Live page: {monitor.url}/")
+        if settings.media_streams:
+            note(f"Media streams: ws{monitor.url.removeprefix('http')}/media")
         if settings.whip:
             note(f"Send from a browser: {monitor.url}/send")
     else:

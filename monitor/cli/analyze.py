@@ -8,7 +8,10 @@ from monitor.cli._startup import import_quickly
 
 
 def command(
-    capture: Annotated[Path, Argument(help="A pcap or pcapng file, gzipped or not, or - for a pipe.")],
+    capture: Annotated[
+        Path,
+        Argument(help="A pcap or pcapng file, - for a pipe of one, a call recording, or a folder of those."),
+    ],
     calls: Annotated[
         bool, Option("--calls", help="Show each call with its verdict, in place of each stream.")
     ] = False,
@@ -28,7 +31,7 @@ def command(
     config: shared.Config = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Score every stream in a packet capture, or judge every call."""
+    """Score every stream in a packet capture or a recording, or judge every call."""
     import_quickly()
     from monitor.cli._analysis import analyze
     from monitor.config import load_settings

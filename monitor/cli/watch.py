@@ -26,6 +26,15 @@ def command(
     whip: Annotated[
         bool, Option("--whip", help="Accept WebRTC senders at /whip, and serve one at /send.")
     ] = False,
+    audiosocket: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Accept Asterisk's AudioSocket connections.")
+    ] = None,
+    media_streams: Annotated[
+        bool, Option("--media-streams", help="Accept a voice platform's WebSocket of audio at /media.")
+    ] = False,
+    allow: Annotated[
+        list[str] | None, Option(metavar="NETWORK", help="Serve these senders, such as 192.0.2.0/24.")
+    ] = None,
     reference: shared.References = None,
     payload: shared.Payloads = None,
     srtp_key: shared.SrtpKeys = None,
@@ -55,6 +64,9 @@ def command(
         devices=device,
         play_device=play_device,
         whip=whip or None,
+        audiosocket=audiosocket,
+        media_streams=media_streams or None,
+        allow=allow,
         references=reference,
         payloads=payload,
         srtp_keys=srtp_key,
@@ -65,9 +77,10 @@ def command(
         records=records,
         history=False if no_history else None,
     )
-    if not (settings.udp or settings.interfaces or settings.devices or settings.whip):
+    listeners = settings.whip, settings.audiosocket, settings.media_streams
+    if not (settings.udp or settings.interfaces or settings.devices or any(listeners)):
         raise InputError(
-            "nothing to watch: give --interface, --udp, --device or --whip, or try `callscope demo`"
+            "nothing to watch: give --interface, --udp, --device or another tap, or try `callscope demo`"
         )
     if settings.filter and not settings.interfaces:
         raise InputError("a filter applies only to --interface")

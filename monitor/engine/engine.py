@@ -22,7 +22,7 @@ from monitor.engine.warmup import compile_kernels
 from monitor.results import Call, Score
 from monitor.settings import Settings
 from monitor.wire.batch import PacketBatch, SampleBatch
-from monitor.wire.feed import CallAudio, CallAudioEnded, Feed
+from monitor.wire.feed import CallAudio, CallAudioEnded, Feed, Tally
 
 _TAP_DELAY_SECONDS = 0.25
 """A live tap has delivered every packet that is older than this."""
@@ -136,6 +136,8 @@ class Engine:
                     self._calls.tracker.capture.note_blindness(self._now)
             elif isinstance(batch, SampleBatch | CallAudio | CallAudioEnded):
                 self._samples.take(batch, self._now)
+            elif isinstance(batch, Tally):
+                self._totals.add_tap(batch.tap, batch.messages, batch.dropped, batch.malformed)
             elif dialog := registry.dialogs.take(batch):
                 registry.follow(dialog, batch.time)
         self._samples.score(self._now)

@@ -8,7 +8,7 @@ import ipaddress
 import json
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Container, Iterable
 from contextlib import asynccontextmanager, closing, suppress
 from typing import Any, Protocol
 
@@ -20,6 +20,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
 from monitor.export import live_api, past_calls
+from monitor.export.media import MediaTap
 from monitor.export.metrics import Metrics
 from monitor.export.page import live_page
 from monitor.export.records import plain
@@ -67,18 +68,23 @@ class Server:
 
     @asynccontextmanager
     async def serving(
-        self, routes: Iterable[web.AbstractRouteDef] = (), any_port: bool = False
+        self,
+        routes: Iterable[web.AbstractRouteDef] = (),
+        any_port: bool = False,
+        media: MediaTap | None = None,
     ) -> AsyncIterator[str]:
         """Serve until the block ends, and give the address. With `any_port`, a port in use is no error."""
+        self._media = media
         app = web.Application(middlewares=[self._guard])
-        app.add_routes([*self._routes(), *routes])
+        app.add_routes([*self._routes(), *routes, *(media.routes() if media else ())])
         app.on_response_prepare.append(_add_headers)
         runner = web.AppRunner(
             app, access_log=None, logger=_log, handler_cancellation=True, shutdown_timeout=1
         )
         await runner.setup()
         try:
-            with closing(await _listen(runner, self._settings.listen, any_port)) as listener:
+            kept = media.links if media else ()
+            with closing(await _listen(runner, self._settings.listen, any_port, kept)) as listener:
                 yield f"http://{Address.at(self._settings.listen.host, listener.sockets[0].getsockname()[1])}"
         finally:
             await runner.cleanup()
@@ -146,7 +152,7 @@ class Server:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path not in _OPEN_PATHS:
+        if request.path not in _OPEN_PATHS and not (self._media and self._media.admits(request)):
             self._check_access(request)
         return await handler(request)
 
@@ -164,12 +170,14 @@ class Server:
             )
 
 
-async def _listen(runner: web.AppRunner, address: Address, any_port: bool) -> asyncio.Server:
+async def _listen(
+    runner: web.AppRunner, address: Address, any_port: bool, kept: Container[asyncio.BaseTransport]
+) -> asyncio.Server:
     def connect() -> web.RequestHandler:
         """The oldest connections give way, so that stalled clients cannot use up the process's files."""
         assert runner.server
         transports = [each.transport for each in runner.server.connections if each.transport]
-        for transport in transports[:-MAX_CONNECTIONS]:
+        for transport in [each for each in transports if each not in kept][:-MAX_CONNECTIONS]:
             transport.abort()
         return runner.server()
 
@@ -177,7 +185,7 @@ async def _listen(runner: web.AppRunner, address: Address, any_port: bool) -> as
         return await asyncio.get_running_loop().create_server(connect, address.host, address.port)
     except OSError as error:
         if any_port and error.errno == errno.EADDRINUSE:
-            return await _listen(runner, Address.at(address.host, 0), any_port=False)
+            return await _listen(runner, Address.at(address.host, 0), False, kept)
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
     except ValueError:
         reason = "that is no host name"

@@ -17,6 +17,7 @@ from monitor.results import Call, Stream
 from monitor.settings import Settings
 from monitor.taps.capture import Contents, read_capture
 from monitor.taps.clocks import on_one_clock
+from monitor.taps.recording import recordings_at, replay_recordings
 from monitor.wire.batch import PacketBatch, Records
 
 FILE_TIMEOUT_SECONDS = 60.0
@@ -44,14 +45,14 @@ class Options(TypedDict, total=False):
 def analyze(
     path: str | PathLike[str], settings: Settings | None = None, **options: Unpack[Options]
 ) -> Iterator[Stream]:
-    """Yield each stream of a pcap or pcapng file as it ends. The path `-` is standard input."""
+    """Yield each stream of a capture, a recording or a folder of recordings as it ends. `-` is a pipe."""
     return (stream for progress in examine(path, settings, **options) for stream in progress.finished)
 
 
 def analyze_calls(
     path: str | PathLike[str], settings: Settings | None = None, **options: Unpack[Options]
 ) -> Iterator[Call]:
-    """Yield each call of a pcap or pcapng file as it ends, with its verdict."""
+    """Yield each call of a capture, a recording or a folder of recordings as it ends, with its verdict."""
     return (call for progress in examine(path, settings, **options) for call in progress.calls)
 
 
@@ -71,6 +72,10 @@ def examine(
         references=settings.references if reference is None else (Path(reference),),
         stream_timeout_seconds=max(settings.stream_timeout_seconds, FILE_TIMEOUT_SECONDS),
     )
+    if recordings := recordings_at(Path(path)):
+        engine = Engine(settings, on_audio=on_audio, publishes=False)
+        yield from replay_recordings(engine, recordings, on_progress)
+        return
     contents, has_rtp = Contents(), False
     batches = read_capture(path, on_progress, contents)
     first = next(batches)  # A bad file is refused before the references are loaded.

@@ -44,4 +44,14 @@ class CallAudioEnded:
     reason: str
 
 
-Feed = Batch | CallAudio | CallAudioEnded
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """What a tap that reads messages, and not packets, has counted since its last."""
+
+    tap: str
+    messages: int
+    dropped: int
+    malformed: int
+
+
+Feed = Batch | CallAudio | CallAudioEnded | Tally
