@@ -6,7 +6,7 @@ RUN apt-get update \
 
 COPY pyproject.toml requirements.lock README.md /src/
 COPY monitor /src/monitor
-RUN pip install --no-cache-dir -c /src/requirements.lock /src
+RUN pip install --no-cache-dir -c /src/requirements.lock '/src[postgres]'
 
 # A process that is not root gets a container's capability only through a file that asks for it. Such a file
 # cannot start without the capability, so capture has an interpreter of its own.

@@ -1,5 +1,6 @@
 # The demo:    docker compose up
 # Real calls:  CALLSCOPE_INTERFACES=eth0 docker compose --profile capture up --scale callscope=0
+# With PostgreSQL, add --profile history: see docs/shared-history.md.
 # Then open Grafana at http://localhost:3000.
 
 x-service: &service
@@ -26,9 +27,39 @@ services:
     environment:
       CALLSCOPE_INTERFACES: ${CALLSCOPE_INTERFACES:-any}
       CALLSCOPE_TOKEN:
+      CALLSCOPE_HISTORY_URL:
+      PGPASSWORD: ${HISTORY_PASSWORD:-}
     network_mode: host
     cap_add: [NET_RAW]
     volumes: ["capture:/var/lib/callscope"]
+
+  postgres:
+    <<: *service
+    profiles: [history]
+    image: postgres:15.14-bookworm
+    user: postgres
+    shm_size: 1gb
+    environment: # It does not start without a password.
+      POSTGRES_PASSWORD: ${HISTORY_PASSWORD:-}
+      HISTORY_PASSWORD: ${HISTORY_PASSWORD:-}
+      HISTORY_READER_PASSWORD: ${HISTORY_READER_PASSWORD:-}
+    ports: ["127.0.0.1:5432:5432"]
+    volumes:
+      - ./deploy/postgres:/docker-entrypoint-initdb.d:ro
+      - postgres:/var/lib/postgresql/data
+
+  serve:
+    <<: *service
+    profiles: [history]
+    build: .
+    command: [serve, --listen, "0.0.0.0:9890"]
+    environment:
+      CALLSCOPE_HISTORY_URL: postgresql://callscope@postgres/callscope
+      PGPASSWORD: ${HISTORY_PASSWORD:-}
+      CALLSCOPE_TOKEN:
+    depends_on: [postgres]
+    ports: ["127.0.0.1:9891:9890"]
+    volumes: ["serve:/var/lib/callscope"]
 
   prometheus:
     <<: *service
@@ -77,10 +108,12 @@ services:
       GF_PLUGINS_PREINSTALL_DISABLED: "true"
       GF_PLUGINS_PUBLIC_KEY_RETRIEVAL_DISABLED: "true"
       GF_SECURITY_DISABLE_GRAVATAR: "true"
+      HISTORY_READER_PASSWORD: ${HISTORY_READER_PASSWORD:-}
     depends_on: [prometheus]
     ports: ["127.0.0.1:3000:3000"]
     volumes:
       - ./deploy/grafana/datasource.yml:/etc/grafana/provisioning/datasources/callscope.yml:ro
+      - ./deploy/grafana/history.yml:/etc/grafana/provisioning/datasources/history.yml:ro
       - ./deploy/grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/callscope.yml:ro
       - ./dashboards:/etc/grafana/dashboards:ro
       - grafana:/var/lib/grafana
@@ -93,6 +126,8 @@ networks:
 volumes:
   demo:
   capture:
+  postgres:
+  serve:
   prometheus:
   alertmanager:
   grafana:

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import captures, files, outputs, scorers, soak, startup, streams
+from benchmarks import captures, files, history, outputs, scorers, soak, startup, streams
 from benchmarks.common import SIZES, Plan
 from monitor.engine.warmup import compile_kernels
 from tests.harness import ROOT
@@ -26,9 +26,10 @@ USUAL = {
     "streams": streams.streams,
     "overload": streams.overload,
     "outputs": outputs.outputs,
+    "history": history.history,
     "soak": soak.soak,
 }
-ON_REQUEST = {"first-run": startup.first_run, "churn": outputs.churn}
+ON_REQUEST = {"first-run": startup.first_run, "churn": outputs.churn, "large-history": history.large_history}
 SECTIONS = USUAL | ON_REQUEST
 
 

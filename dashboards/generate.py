@@ -9,6 +9,7 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
+from dashboards.history import history
 from dashboards.panels import (
     ANY_IS_BAD,
     MOS_STEPS,
@@ -269,7 +270,7 @@ def generated_files():
     encoder = JSONEncoder(sort_keys=True, indent=2)
     files = {
         f"dashboards/{make.__name__}.json": encoder.encode(make()) + "\n"
-        for make in (fleet, call, health, probes)
+        for make in (fleet, call, health, probes, history)
     }
     rules = rules_with_policy()
     return files | {RULES: rules, "deploy/kubernetes/prometheusrule.yaml": operator_rules(rules)}

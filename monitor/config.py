@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -94,6 +95,18 @@ def _srtp_key(value: Any) -> str:
     return as_text(value)
 
 
+def _history_url(value: Any) -> str:
+    """No complaint quotes it, since it may hold a password."""
+    if not (url := re.fullmatch(r"postgres(?:ql)?(?:\+psycopg)?://(.*)", as_text(value), re.IGNORECASE)):
+        raise ValueError(
+            "must be like postgresql://USER:PASSWORD@HOST/DATABASE; for SQLite, set history_file"
+        )
+    # libpq would take the rest of such a password for the host or the database, and name those in errors.
+    if re.search("[@/].*@", re.sub("[?&](user|password)=.*", "", url[1])):
+        raise ValueError("write an @ in the user or the password as %40, and a / as %2F")
+    return f"postgresql://{url[1]}"
+
+
 def _payloads(value: Any) -> dict[int, str]:
     if isinstance(value, dict):
         # A line that is added to the end of a file lands in its last table, and its value may be a secret.
@@ -159,6 +172,7 @@ READERS: Mapping[str, Reader] = {
     "records": as_path,
     "history": as_switch,
     "history_file": as_path,
+    "history_url": _history_url,
     "history_days": as_number(float, 0.01, 3650),
     "history_megabytes": as_number(float, 1, 1_000_000),
 }

@@ -156,10 +156,10 @@ async def running(
     """
     async with AsyncExitStack() as stack:
         loop, stopping = asyncio.get_running_loop(), asyncio.Event()
-        stack.enter_context(_on_signals(lambda *_: loop.call_soon_threadsafe(stopping.set)))
+        stack.enter_context(on_signals(lambda *_: loop.call_soon_threadsafe(stopping.set)))
         outputs = stack.enter_context(open_outputs(settings))
         monitor = Monitor(stopping, outputs, on_progress)
-        metrics = Metrics(settings, outputs.spools, collectors, outputs.history)
+        metrics = Metrics(settings, outputs.in_use, collectors, outputs.history)
         server = Server(settings, monitor, metrics, outputs.location)
         whip, whip_routes = _whip(settings) if settings.whip else (None, [])
         media = MediaTap(settings) if settings.media_streams else None
@@ -169,7 +169,7 @@ async def running(
         # A port in use is reported before the kernels compile, and no packet waits while they do.
         for tap in _open_taps(settings):
             tap.close()
-        with _on_signals(signal.SIG_DFL):  # There is nothing to save yet, and a compiler cannot be cancelled.
+        with on_signals(signal.SIG_DFL):  # There is nothing to save yet, and a compiler cannot be cancelled.
             scoring = monitor._scoring(
                 lambda: Engine(settings, references, on_audio, realtime=True, saves=settings.history)
             )
@@ -205,7 +205,7 @@ def _whip(settings: Settings) -> tuple[Tap, list[web.AbstractRouteDef]]:
 
 
 @contextmanager
-def _on_signals(handler: Any) -> Iterator[None]:
+def on_signals(handler: Any) -> Iterator[None]:
     """Unlike the loop's own handlers, these work on Windows."""
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, handler) for number in numbers}

@@ -121,5 +121,6 @@ class Settings:
     records: Path | None = None
     history: bool = True
     history_file: Path | None = None
+    history_url: str | None = field(default=None, repr=False)
     history_days: float = 14.0
     history_megabytes: float = 2000.0

@@ -35,6 +35,7 @@ def callscope():
 def private_state(tmp_path_factory, monkeypatch):
     """Keep the tests' calls out of the user's own history."""
     monkeypatch.setenv("CALLSCOPE_HISTORY_FILE", str(tmp_path_factory.mktemp("state") / "history.sqlite"))
+    monkeypatch.delenv("CALLSCOPE_HISTORY_URL", raising=False)
 
 
 @pytest.fixture

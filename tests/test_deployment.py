@@ -58,7 +58,7 @@ def test_compose_is_valid_private_and_wired_to_real_files_and_ports():
     services = load(ROOT / "docker-compose.yml")["services"]
     for service in services.values():
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
-        assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"])
+        assert "build" in service or re.search(r":v?\d+\.\d+(\.\d+|-bookworm)$", service["image"])
         assert all((ROOT / mount.split(":")[0]).exists() for mount in service["volumes"] if mount[0] == ".")
     demo, capture = (parsed(services[name]["command"])["listen"] for name in ("callscope", "capture"))
     [job] = load(DEPLOY / "prometheus/prometheus.yml")["scrape_configs"]

@@ -1,7 +1,7 @@
 """The engine's snapshot as Prometheus metrics. docs/metrics.md describes each one."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, get_args
+from typing import get_args
 
 from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.registry import Collector
@@ -11,7 +11,7 @@ from monitor.export.families import counter, gauge
 from monitor.export.fleet import fleet_metrics
 from monitor.export.outputs import RecoveringHistory
 from monitor.export.series import STREAM_LABELS, StreamSeries, labels_of
-from monitor.export.spool import Spool
+from monitor.export.spool import Output
 from monitor.settings import Settings
 from monitor.verdict.capture import Doubt
 
@@ -51,7 +51,7 @@ class Metrics:
     def __init__(
         self,
         settings: Settings,
-        spools: Sequence[Spool[Any]] = (),
+        spools: Sequence[Output] = (),
         collectors: Iterable[Collector] = (),
         history: RecoveringHistory | None = None,
     ) -> None:
@@ -93,7 +93,7 @@ def _details(stream: LiveStream) -> Iterator[str]:
     return ((text or "")[:_MAX_LABEL_LENGTH] for text in texts)
 
 
-def _health_metrics(snapshot: Snapshot, spools: Sequence[Spool[Any]]) -> Iterator[Metric]:
+def _health_metrics(snapshot: Snapshot, spools: Sequence[Output]) -> Iterator[Metric]:
     for name, count, meaning in (
         ("tap_packets", "packets", "Packets that a tap delivered."),
         ("tap_dropped_packets", "dropped", "Packets that the monitor itself lost."),

@@ -4,20 +4,28 @@ import errno
 import logging
 import os
 import sqlite3
+import threading
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from monitor.engine.snapshot import Progress
 from monitor.errors import InputError
 from monitor.export.records import RecordFile
-from monitor.export.spool import Item, Spool
+from monitor.export.spool import Item, Output, Spool
 from monitor.results import Call, Stream
 from monitor.settings import Settings
 from monitor.store.history import Location, history_path, location_of
+from monitor.store.outbox import Outbox
 from monitor.store.sqlite import History
+
+if TYPE_CHECKING:
+    from monitor.store.forwarder import Forwarder
+
+Result = TypeVar("Result")
 
 _DAMAGE_CODES = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 # Faults of the disk, or another monitor's lock. Unlike a wrong path, they may pass by themselves.
@@ -30,44 +38,61 @@ _PASSING_CODES = {
     *_DAMAGE_CODES,
 }
 _PASSING_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO}
+_CLOSING_SECONDS = 2
 
 _log = logging.getLogger(__name__)
 
 
 class RecoveringHistory:
-    """A `History` that is opened when it can be, and started again if its file is damaged or removed."""
+    """A `History` that is opened when it can be, and started again if its file is damaged or removed.
+
+    With a shared history, the file is an `Outbox` instead.
+    """
 
     def __init__(self, settings: Settings) -> None:
-        self.path = history_path(settings)
+        self.path, self.run = history_path(settings), uuid.uuid4().hex
+        if settings.history_url:
+            self.path = self.path.with_name(f"{self.path.name}.outbox")
         self.damaged_files = 0
-        self._bounds = settings.history_days, settings.history_megabytes
-        self._history: History | None = None
+        self._settings, self._lock = settings, threading.RLock()
+        self._history: History | Outbox | None = None
         self._inode: int | None = None
         self._has_written_since_damage = True  # A disk that spoils every file must not fill up with them.
 
     def write(self, calls: Sequence[Call]) -> None:
-        try:
-            self._write(calls)
-        except (InputError, sqlite3.DatabaseError) as error:
-            cause = error.__cause__ or error
-            if _sqlite_code(cause) not in _DAMAGE_CODES or not self._has_written_since_damage:
-                raise
-            self._set_aside(cause)
-            self._write(calls)
+        self.use(lambda history: history.write(calls))
         self._has_written_since_damage = True
 
-    def close(self) -> None:
-        history, self._history = self._history, None
-        if history:
-            history.close()
+    def use(self, action: Callable[[Any], Result]) -> Result:
+        with self._lock:
+            try:
+                return action(self._opened())
+            except (InputError, sqlite3.DatabaseError) as error:
+                cause = error.__cause__ or error
+                if _sqlite_code(cause) not in _DAMAGE_CODES or not self._has_written_since_damage:
+                    raise
+                self._set_aside(cause)
+                return action(self._opened())
 
-    def _write(self, calls: Sequence[Call]) -> None:
+    def close(self) -> None:
+        if self._lock.acquire(timeout=_CLOSING_SECONDS):  # A write may hang on a dead disk.
+            try:
+                history, self._history = self._history, None
+                if history:
+                    history.close()
+            finally:
+                self._lock.release()
+
+    def _opened(self) -> History | Outbox:
         if self._history is None or self._was_replaced():
             self.close()
+            self._inode, settings = self._inode_now(), self._settings
+            if settings.history_url:
+                self._history = Outbox(self.path, settings.history_megabytes, self.run)
+            else:
+                self._history = History(self.path, settings.history_days, settings.history_megabytes)
             self._inode = self._inode_now()
-            self._history = History(self.path, *self._bounds)
-            self._inode = self._inode_now()
-        self._history.write(calls)
+        return self._history
 
     def _set_aside(self, cause: BaseException) -> None:
         self.close()
@@ -91,6 +116,22 @@ class RecoveringHistory:
         return None
 
 
+class _Shared(NamedTuple):
+    """Both steps of a call's way to a shared history, as one output."""
+
+    spool: Spool[Call]
+    forwarder: "Forwarder"
+    name: str = "history"
+
+    @property
+    def failing(self) -> bool:
+        return self.spool.failing or self.forwarder.failing
+
+    @property
+    def dropped(self) -> int:
+        return self.spool.dropped + self.forwarder.dropped
+
+
 class Outputs(NamedTuple):
     streams: Spool[Stream] | None = None
     """To the records."""
@@ -98,10 +139,12 @@ class Outputs(NamedTuple):
     """To the history."""
     history: RecoveringHistory | None = None
     location: Location | None = None
+    shared: _Shared | None = None
 
     @property
-    def spools(self) -> list[Spool[Any]]:
-        return [spool for spool in (self.streams, self.calls) if spool]
+    def in_use(self) -> list[Output]:
+        outputs: list[Output | None] = [self.streams, self.shared or self.calls]
+        return [output for output in outputs if output]
 
     def add(self, progress: Progress) -> None:
         if self.streams:
@@ -123,10 +166,16 @@ def open_outputs(settings: Settings) -> Iterator[Outputs]:
         if not settings.history:
             yield Outputs(streams)
             return
+        location, shared = location_of(settings), None
         history = stack.enter_context(closing(RecoveringHistory(settings)))
         calls = _start("history", history.write, is_named=bool(settings.history_file))
+        if settings.history_url:
+            from monitor.store.forwarder import Forwarder  # Its driver is optional.
+
+            shared = _Shared(calls, Forwarder(settings.history_url, settings, history.run, history.use))
+            stack.callback(shared.forwarder.close)
         stack.callback(calls.close)
-        yield Outputs(streams, calls, history, location_of(settings))
+        yield Outputs(streams, calls, history, location, shared)
 
 
 def _start(name: str, write: Callable[[Sequence[Item]], None], is_named: bool) -> Spool[Item]:

@@ -5,7 +5,7 @@ import queue
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from monitor.errors import InputError
 
@@ -19,6 +19,17 @@ _OUTPUT_ERRORS = (OSError, sqlite3.OperationalError, InputError, MemoryError)
 """These are no fault of the items that were being written."""
 
 _log = logging.getLogger(__name__)
+
+
+class Output(Protocol):
+    """What the metrics report of a place that results go to."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def failing(self) -> bool: ...
+    @property
+    def dropped(self) -> int: ...
 
 
 class Spool(Generic[Item]):

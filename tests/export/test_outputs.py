@@ -37,7 +37,8 @@ def damaged(path, kind):
 @pytest.mark.parametrize("kind", DAMAGE)
 def test_a_damaged_history_is_kept_aside_and_a_new_one_begins(kind, tmp_path, caplog):
     data = damaged(path := tmp_path / "history", kind)
-    with open_outputs(Settings(history_file=path)) as (_, spool, _, _):
+    with open_outputs(Settings(history_file=path)) as outputs:
+        spool = outputs.calls
         spool.add([past_call(1)])
     (aside,) = tmp_path.glob("history.damaged-*Z")
     assert aside.read_bytes()[100:] == data[100:] and str(aside) in caplog.text
@@ -70,7 +71,8 @@ def test_monitors_that_share_a_history_follow_it_to_its_new_file(tmp_path):
 def test_the_default_history_shows_as_failing_until_it_can_be_opened(tmp_path, monkeypatch):
     (obstacle := tmp_path / "state").touch()
     monkeypatch.setattr("platformdirs.user_state_path", lambda name: obstacle / name)
-    with open_outputs(Settings()) as (_, spool, history, _):
+    with open_outputs(Settings()) as outputs:
+        spool, history = outputs.calls, outputs.history
         assert spool.failing
         obstacle.unlink()
         wait_for(lambda: not spool.failing)
