@@ -137,7 +137,7 @@ def test_a_group_whose_rtp_never_came_has_the_fault_and_keeps_its_name():
     assert values(text, "open_findings", group=CALLEES, kind="one_way", severity="bad") == [1]
 
     with patch("monitor.calls.groups.IDLE_SECONDS", 1.0):
-        text = watched(Dialog().invite(), voice(12), stranger, seconds=12, max_groups=2)
+        text = watched(Dialog().invite(), voice(20), stranger, seconds=20, max_groups=2)
     assert values(text, "bad_calls_total", group=CALLEES, kind="one_way") == [1]
     assert values(text, "packets_received_total", group="other")
 
