@@ -26,8 +26,10 @@ from monitor.export.outputs import Outputs, open_outputs
 from monitor.export.server import Server
 from monitor.results import Call
 from monitor.settings import Settings
+from monitor.sip.recorder import Recorder
 from monitor.taps.audiosocket import AudioSocketTap
 from monitor.taps.device import DeviceTap
+from monitor.taps.hep import HepTap
 from monitor.taps.interface import InterfaceTap
 from monitor.taps.tap import Tap
 from monitor.taps.udp import UdpTap
@@ -169,6 +171,9 @@ async def running(
         # A port in use is reported before the kernels compile, and no packet waits while they do.
         for tap in _open_taps(settings):
             tap.close()
+        if recorder := Recorder(settings) if settings.siprec or settings.siprec_tls else None:
+            stack.callback(recorder.close)
+            await recorder.open()
         with on_signals(signal.SIG_DFL):  # There is nothing to save yet, and a compiler cannot be cancelled.
             scoring = monitor._scoring(
                 lambda: Engine(settings, references, on_audio, realtime=True, saves=settings.history)
@@ -176,7 +181,7 @@ async def running(
             await stack.enter_async_context(scoring)
         for tap in _open_taps(settings):
             monitor.add_tap(tap)
-        for served in filter(None, (whip, media)):
+        for served in filter(None, (whip, media, recorder)):
             monitor.add_tap(served)
         monitor.ready = True
         yield monitor
@@ -192,6 +197,8 @@ def _open_taps(settings: Settings) -> Iterator[Tap]:
     yield from map(UdpTap, settings.udp)
     yield from (InterfaceTap(name, settings.filter) for name in settings.interfaces)
     yield from map(DeviceTap, settings.devices)
+    if settings.hep:
+        yield HepTap(settings.hep, settings.allow, settings.hep_key, settings.token)
     if settings.audiosocket:
         yield AudioSocketTap(settings.audiosocket, settings.allow)
 

@@ -82,6 +82,13 @@ class Settings:
     devices: tuple[str, ...] = ()
     play_device: str | None = None
     whip: bool = False
+    hep: Address | None = None
+    hep_key: str | None = field(default=None, repr=False)
+    siprec: Address | None = None
+    siprec_tls: Address | None = None
+    siprec_ports: range | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
     audiosocket: Address | None = None
     media_streams: bool = False
     allow: tuple[Network, ...] = ()
@@ -118,6 +125,8 @@ class Settings:
     """Of this monitor, in its calls' records. By default the host's name."""
     listen: Address = Address("127.0.0.1", range(9890, 9891))
     token: str | None = field(default=None, repr=False)
+    hep_out: Address | None = None
+    hep_out_key: str | None = field(default=None, repr=False)
     records: Path | None = None
     history: bool = True
     history_file: Path | None = None

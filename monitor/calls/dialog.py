@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from monitor.calls.links import Link
 from monitor.calls.progress import Agreement, Progress
+from monitor.calls.recording import RecordingSession
 from monitor.wire.batch import Endpoint
-from monitor.wire.formats import PayloadFormat
+from monitor.wire.formats import STATIC_FORMATS, PayloadFormat
 from monitor.wire.srtp import SrtpKey
 
 CALLER, CALLEE = 0, 1
@@ -30,6 +31,8 @@ class Media:
     is_secure: bool
     is_alias: bool = False
     """Whether the address is the one that the SDP came from, which behind NAT is the true one."""
+    first_type: int | None = None
+    """The payload type that it prefers."""
 
 
 class Transaction(NamedTuple):
@@ -84,6 +87,12 @@ class Dialog:
     """Whether its call has had its record."""
     is_heard_back: bool = False
     """Whether the tap shows responses at all, so that a lack of them means something."""
+    is_only_mirrored: bool = False
+    """Whether its SIP is known only by HEP or as a party, so that its RTP need not pass any tap."""
+    is_only_reported: bool = False
+    """Whether its streams are known only from RTCP, so that a lack of packets means nothing."""
+    recording: RecordingSession | None = None
+    """Present if it is of SIPREC."""
 
     @property
     def is_up(self) -> bool:
@@ -108,7 +117,17 @@ class Dialog:
             if caller and callee and hosts == {caller.host, callee.host}
         )
         endpoints = frozenset(at for ends in self.hops.values() for at in ends if at)
-        return Agreement(time, self.is_two_way, endpoints, next(paths, None))
+        direct_path = None if self.is_only_mirrored else next(paths, None)
+        return Agreement(time, self.is_two_way and not self.is_only_reported, endpoints, direct_path)
+
+    def expect_no_packets(self) -> None:
+        self.is_only_reported = True
+        self.progress.agreements = [own._replace(is_two_way=False) for own in self.progress.agreements]
+
+    def expect_packets(self, time: float) -> None:
+        if self.is_only_reported:
+            self.is_only_reported = False
+            self.progress.note_agreement(self.agreement(time))
 
     def remember_direction(self, transaction: Transaction, side: int) -> None:
         """Call it before a side's SDP takes effect, so that a refusal of this transaction can undo that."""
@@ -232,6 +251,13 @@ class CallBinding(NamedTuple):
     """The sender's."""
     media: Media
     """The receiver's, or else the sender's."""
+
+    def agreed_format(self) -> PayloadFormat | None:
+        """The first of the callee's: as the receiver gave it, or else as it last passed on to the caller."""
+        latest_first = (self.media, *reversed(self.dialog.media.values()))
+        answer = next((own for own in latest_first if own.side == CALLEE and own.is_audio), self.media)
+        known = {**STATIC_FORMATS, **answer.formats}
+        return None if answer.first_type is None else known.get(answer.first_type)
 
     def formats(self) -> dict[int, PayloadFormat]:
         """The receiver chooses the payload types. Other descriptions of the call fill in what it left out."""

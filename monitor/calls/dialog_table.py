@@ -3,6 +3,7 @@
 import logging
 from collections import OrderedDict
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 
 from sipmessage import Request, Response
@@ -10,9 +11,11 @@ from sipmessage import Request, Response
 from monitor.calls.dialog import CALLEE, CALLER, NO_AUDIO, CallBinding, Dialog, Media, Transaction
 from monitor.calls.links import call_id_link, invite_links, refer_links
 from monitor.calls.progress import Message
+from monitor.calls.recording import RecordingSession
 from monitor.wire.batch import CallEnded, Endpoint, ExpectedMedia
 from monitor.wire.sdp import MediaSection
 from monitor.wire.sip import MAX_TEXT_CHARACTERS, cseq, media_sections, party
+from monitor.wire.siprec import is_recording_session
 
 MAX_ENDPOINTS = 24
 """Of one call."""
@@ -45,7 +48,12 @@ class DialogTable:
         self._has_seen_responses = False
 
     def receive(
-        self, time: float, src: Endpoint, dst: Endpoint, message: Request | Response
+        self,
+        time: float,
+        src: Endpoint,
+        dst: Endpoint,
+        message: Request | Response,
+        is_mirrored: bool = False,
     ) -> Dialog | None:
         """Follow one message. Returns its dialog if the media of that may have changed."""
         headers = message.headers
@@ -60,12 +68,16 @@ class DialogTable:
             dialog = self._open(
                 Dialog(call_id, time, sender.text or None, recipient.text or None, sender.tag)
             )
+            if dialog:
+                dialog.is_only_mirrored = is_mirrored
             if dialog and isinstance(message, Request):
+                dialog.recording = RecordingSession() if is_recording_session(message) else None
                 dialog.was_two_way = bool(recipient.tag)  # First seen at a re-INVITE.
                 dialog.links += invite_links(message, src, self._link_headers)
         if not dialog:
             return None
         self._has_seen_responses |= not is_request
+        dialog.is_only_mirrored &= is_mirrored
         dialog.is_heard_back = self._has_seen_responses
         requester = CALLEE if recipient.tag and recipient.tag == dialog.caller_tag != sender.tag else CALLER
         author = requester if is_request else 1 - requester
@@ -77,7 +89,11 @@ class DialogTable:
         if agent and (sections or is_request) and not dialog.user_agents[author]:
             dialog.user_agents[author] = agent[:MAX_TEXT_CHARACTERS]
         is_answer = isinstance(message, Response) and method == "INVITE" and message.code >= 200
-        if sections and (not dialog.is_losing_fork(fork) or (is_answer and fork not in dialog.hung_up_forks)):
+        if dialog.recording:
+            self._follow_recording(dialog, transaction, author, message.body, sections, time)
+        elif sections and (
+            not dialog.is_losing_fork(fork) or (is_answer and fork not in dialog.hung_up_forks)
+        ):
             dialog.remember_direction(transaction, author)
             self._describe(dialog, author, (src, dst), sections, time)
         if isinstance(message, Request):
@@ -202,12 +218,46 @@ class DialogTable:
             if alias != stated and (alias not in dialog.media or dialog.media[alias].is_alias):
                 self._announce(dialog, alias, Media(side, section.formats, is_audio, section.is_secure, True))
             if stated:
-                self._announce(dialog, stated, Media(side, section.formats, is_audio, section.is_secure))
+                first_type = next(iter(section.payload_types), None)
+                media = Media(side, section.formats, is_audio, section.is_secure, first_type=first_type)
+                self._announce(dialog, stated, media)
                 audio_at = stated if is_audio else audio_at
         if (hosts := frozenset(end.host for end in hop)) in dialog.hops or len(dialog.hops) < _MAX_HOPS:
             dialog.hops.setdefault(hosts, [None, None])[side] = audio_at
         if before != (dialog.directions[side], dialog.audio_endpoints(side)[-1:]):
             dialog.negotiated_at = time
+
+    def _follow_recording(
+        self,
+        dialog: Dialog,
+        transaction: Transaction,
+        author: int,
+        body: bytes,
+        sections: list[MediaSection],
+        time: float,
+    ) -> None:
+        """Here the `CALLER` is the recording client. Each of its streams is one side of the recorded call."""
+        recording = dialog.recording
+        assert recording
+        if author == CALLER:
+            recording.metadata.update(body)
+            if sections:
+                recording.take_offer(sections)
+            dialog.caller, dialog.callee = recording.parties()
+        if not sections:
+            return
+        dialog.remember_direction(transaction, author)
+        direction = recording.direction(sections) or ("sendrecv" if author == CALLER else None)
+        if direction != dialog.directions[author]:
+            dialog.directions[author], dialog.negotiated_at = direction, time
+        for at, section in enumerate(sections):
+            dialog.add_keys(section.all_keys)
+            if section.port and (side := recording.sides.get(at)) is not None:
+                media = Media(
+                    side if author == CALLER else 1 - side, section.formats, True, section.is_secure
+                )
+                with suppress(ValueError):  # A host name.
+                    self._announce(dialog, Endpoint.of(section.host, section.port), media)
 
     def _warn_of_suite(self, suite: str) -> None:
         if suite not in self._unknown_suites and len(self._unknown_suites) < _MAX_SUITE_WARNINGS:

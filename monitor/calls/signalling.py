@@ -2,11 +2,11 @@
 
 import re
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sipmessage import Request, Response
 
-from monitor.wire.batch import TCP, Bytes, Endpoint, Records, datagrams
+from monitor.wire.batch import TCP, Bytes, Datagram, Endpoint, Records, datagrams
 from monitor.wire.sip import TcpReader, parse_sip
 
 MAX_CONNECTIONS = 1024
@@ -14,23 +14,30 @@ MAX_CONNECTIONS = 1024
 # Most SIP is this, and need not be parsed.
 _NOT_OF_A_CALL = re.compile(rb"\nCSeq: \d+ (?:OPTIONS|REGISTER|SUBSCRIBE|NOTIFY|PUBLISH)\r\n")
 
+Seen = tuple[float, Endpoint, Endpoint, Request | Response | None]
+"""A message with its time, source and destination. It is `None` if it is malformed."""
+
+
+def read_whole(messages: Iterable[Datagram]) -> Iterator[Seen]:
+    """Those that are of a call."""
+    for time, src, dst, message in messages:
+        if not _NOT_OF_A_CALL.search(message):
+            yield time, src, dst, parse_sip(message)
+
 
 class SipReader:
     def __init__(self) -> None:
         self._connections: OrderedDict[tuple[Endpoint, Endpoint], TcpReader] = OrderedDict()
 
-    def read(
-        self, packets: Records, data: Bytes
-    ) -> Iterator[tuple[float, Endpoint, Endpoint, Request | Response | None]]:
-        """Each message of a call, with its time, source and destination. It is `None` if it is malformed."""
+    def read(self, packets: Records, data: Bytes) -> Iterator[Seen]:
+        """Each message of a call."""
         transports = zip(packets["protocol"].tolist(), packets["tcp_sequence"].tolist(), strict=True)
-        for (time, src, dst, payload), (protocol, sequence) in zip(
-            datagrams(packets, data), transports, strict=True
-        ):
-            messages = self._connection(src, dst).feed(sequence, payload) if protocol == TCP else [payload]
-            for message in messages:
-                if not _NOT_OF_A_CALL.search(message):
-                    yield time, src, dst, parse_sip(message)
+        for packet, (protocol, sequence) in zip(datagrams(packets, data), transports, strict=True):
+            if protocol == TCP:
+                messages = self._connection(packet.src, packet.dst).feed(sequence, packet.payload)
+                yield from read_whole(packet._replace(payload=message) for message in messages)
+            else:
+                yield from read_whole([packet])
 
     def _connection(self, src: Endpoint, dst: Endpoint) -> TcpReader:
         reader = self._connections.setdefault((src, dst), TcpReader())

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -26,6 +27,16 @@ def command(
     whip: Annotated[
         bool, Option("--whip", help="Accept WebRTC senders at /whip, and serve one at /send.")
     ] = False,
+    hep: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Receive SIP and RTCP by HEP, on UDP and TCP.")
+    ] = None,
+    siprec: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Be a SIPREC recording server, on UDP and TCP.")
+    ] = None,
+    siprec_tls: Annotated[str | None, Option(metavar="HOST:PORT", help="The same on TLS.")] = None,
+    cert_file: Annotated[
+        Path | None, Option(metavar="FILE", help="The certificate and private key for --siprec-tls.")
+    ] = None,
     audiosocket: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Accept Asterisk's AudioSocket connections.")
     ] = None,
@@ -42,6 +53,9 @@ def command(
     scale: shared.ScaleName = None,
     no_audio: shared.NoAudio = False,
     listen: shared.Listen = None,
+    hep_out: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Send each call's verdict to Homer, by HEP.")
+    ] = None,
     records: shared.Records = None,
     no_history: Annotated[bool, Option("--no-history", help="Keep no history of finished calls.")] = False,
     config: shared.Config = None,
@@ -64,6 +78,11 @@ def command(
         devices=device,
         play_device=play_device,
         whip=whip or None,
+        hep=hep,
+        hep_out=hep_out,
+        siprec=siprec,
+        siprec_tls=siprec_tls,
+        cert_file=cert_file,
         audiosocket=audiosocket,
         media_streams=media_streams or None,
         allow=allow,
@@ -77,7 +96,14 @@ def command(
         records=records,
         history=False if no_history else None,
     )
-    listeners = settings.whip, settings.audiosocket, settings.media_streams
+    listeners = (
+        settings.whip,
+        settings.hep,
+        settings.siprec,
+        settings.siprec_tls,
+        settings.audiosocket,
+        settings.media_streams,
+    )
     if not (settings.udp or settings.interfaces or settings.devices or any(listeners)):
         raise InputError(
             "nothing to watch: give --interface, --udp, --device or another tap, or try `callscope demo`"

@@ -8,7 +8,7 @@ from monitor.engine.totals import Totals
 from monitor.results import Stream
 from monitor.settings import Settings
 from monitor.verdict.flow import Place
-from monitor.verdict.record import is_failed
+from monitor.verdict.record import SIDES, is_failed
 from monitor.verdict.tracker import CallTracker
 from monitor.wire.batch import Endpoint, Records
 from monitor.wire.rtp import identity
@@ -19,7 +19,7 @@ class Calls:
         self, settings: Settings, registry: StreamRegistry, totals: Totals, live: bool, saves: bool
     ) -> None:
         self._registry, self._totals = registry, totals
-        self.tracker = CallTracker(self._locate, settings.name, live=live, saves=saves)
+        self.tracker = CallTracker(self.locate, settings.name, live=live, saves=saves)
 
     def follow_dialogs(self) -> None:
         changed, self._registry.dialogs.changed = self._registry.dialogs.changed, {}
@@ -53,8 +53,11 @@ class Calls:
         since = stream.last_time if old else stream.started_at
         ends = (
             Place(str(stream.src), stream.src.host_text, stream.group),
-            self._locate(stream.dst, claim=bool(dialog)),
+            self.locate(stream.dst, claim=bool(dialog)),
         )
+        if dialog and dialog.recording:  # The packets' addresses are the recorder's and its client's.
+            sender, receiver = (Place(name, name, stream.group) for name in (SIDES[side], SIDES[1 - side]))
+            ends = sender, receiver
         stream.enter(tracker, tracker.place(stream.id, stream, ends, since, dialog, side), since)
 
     def end(self, stream: AudioStream, record: Stream) -> None:
@@ -75,7 +78,7 @@ class Calls:
             self._totals.add_call(record, waits_seconds)
             for dialog in dialogs:
                 if invited := dialog.progress.invited:
-                    self._totals.add_attempt(self._locate(invited).group, dialog, is_failed(dialog, now))
+                    self._totals.add_attempt(self.locate(invited).group, dialog, is_failed(dialog, now))
 
-    def _locate(self, endpoint: Endpoint, claim: bool = True) -> Place:
+    def locate(self, endpoint: Endpoint, claim: bool = True) -> Place:
         return Place(str(endpoint), endpoint.host_text, self._registry.groups.name(endpoint, claim))

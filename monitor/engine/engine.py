@@ -13,6 +13,7 @@ from monitor.engine.intake import Intake
 from monitor.engine.lifecycle import IDLE_SECONDS, Silence, explain
 from monitor.engine.overload import LEAST_STREAMS, LONGEST_TICK_SECONDS, LoadShedder
 from monitor.engine.registry import StreamRegistry
+from monitor.engine.reported import ReportedStreams
 from monitor.engine.samples import SampleStreams
 from monitor.engine.scoring import OnAudio, References, Scoring
 from monitor.engine.snapshot import Progress, Snapshot
@@ -22,7 +23,7 @@ from monitor.engine.warmup import compile_kernels
 from monitor.results import Call, Score
 from monitor.settings import Settings
 from monitor.wire.batch import PacketBatch, SampleBatch
-from monitor.wire.feed import CallAudio, CallAudioEnded, Feed, Tally
+from monitor.wire.feed import CallAudio, CallAudioEnded, Feed, Mirrored, Tally
 
 _TAP_DELAY_SECONDS = 0.25
 """A live tap has delivered every packet that is older than this."""
@@ -70,6 +71,15 @@ class Engine:
             self._totals,
             self._conclude,
         )
+        self._reported = ReportedStreams(
+            settings.max_dialogs,
+            self._ids,
+            self._registry,
+            self._scoring,
+            self._calls,
+            self._totals,
+            self._conclude,
+        )
         self._now = self._checked_at = self._played_at = 0.0
         self._ticked_at: float | None = None
         self._was_stalled = False
@@ -93,7 +103,9 @@ class Engine:
         if self._realtime and self._ticked_at and abs(now - self._now - elapsed) > _CLOCK_STEP_SECONDS:
             self._start_afresh(now - self._now - elapsed)
         self._now, self._ticked_at = now, began
-        streams = itertools.chain(self._registry.streams.values(), self._samples.channels())
+        streams = itertools.chain(
+            self._registry.streams.values(), self._samples.channels(), self._reported.streams()
+        )
         at_fault = (finding.group for call in self.snapshot.calls for finding in call.open_findings)
         self._registry.groups.advance(now, itertools.chain((stream.group for stream in streams), at_fault))
         self._take_batches()
@@ -136,6 +148,9 @@ class Engine:
                     self._calls.tracker.capture.note_blindness(self._now)
             elif isinstance(batch, SampleBatch | CallAudio | CallAudioEnded):
                 self._samples.take(batch, self._now)
+            elif isinstance(batch, Mirrored):
+                for rtcp in intake.take_mirrored(batch):
+                    self._reported.take(rtcp)
             elif isinstance(batch, Tally):
                 self._totals.add_tap(batch.tap, batch.messages, batch.dropped, batch.malformed)
             elif dialog := registry.dialogs.take(batch):
@@ -165,6 +180,7 @@ class Engine:
         if (ended or abs(self._now - self._checked_at) >= _CHECK_SECONDS) and not self._was_stalled:
             self._checked_at = self._now
             self._samples.check(settled)
+            self._reported.check(settled)
             self._calls.tracker.check(settled)
             self._registry.dialogs.expire(settled)
 
@@ -250,6 +266,7 @@ class Engine:
 
     def _end_all(self) -> None:
         self._samples.end_all()
+        self._reported.check(float("inf"))
         if self._settings.audio:
             self._hear(self._registry.playout.pull(self._now))
         self._end(sorted(self._registry.streams.values(), key=lambda stream: stream.started_at))

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 
 from monitor.wire.batch import PacketBatch, SampleBatch
-from monitor.wire.feed import CallAudio, Feed
+from monitor.wire.feed import CallAudio, Feed, Mirrored
 
 MAX_BYTES = 256 << 20
 _OVERHEAD_BYTES = 1024
@@ -34,13 +34,17 @@ class Inbox:
     def put(self, batch: Feed) -> None:
         """When it is full, packets count as dropped by their tap, and audio is left unjudged."""
         with self._lock:
-            if self._size < MAX_BYTES or not isinstance(batch, PacketBatch | SampleBatch | CallAudio):
+            if self._size < MAX_BYTES or not isinstance(
+                batch, PacketBatch | SampleBatch | CallAudio | Mirrored
+            ):
                 self._batches.append(batch)
                 self._size += (size := _size(batch))
                 if size > _OVERHEAD_BYTES:  # An idle tap's empty batches are no backlog.
                     self._waiting_since = self._waiting_since or time.monotonic()
             elif isinstance(batch, PacketBatch):
                 self._dropped[batch.tap] += len(batch.packets) + batch.dropped
+            elif isinstance(batch, Mirrored):
+                self._dropped[batch.tap] += len(batch.sip) + len(batch.rtcp)
 
     def drop_packets(self) -> None:
         with self._lock:
@@ -58,6 +62,8 @@ class Inbox:
 def _size(batch: Feed) -> int:
     if isinstance(batch, PacketBatch):
         return _OVERHEAD_BYTES + batch.data.nbytes + batch.packets.nbytes
+    if isinstance(batch, Mirrored):
+        return _OVERHEAD_BYTES * (1 + len(batch.rtcp)) + sum(len(message.payload) for message in batch.sip)
     if isinstance(batch, CallAudio):
         return _OVERHEAD_BYTES + sum(samples.nbytes for samples in batch.sides.values())
     return _OVERHEAD_BYTES + (batch.samples.nbytes if isinstance(batch, SampleBatch) else 0)

@@ -1,21 +1,22 @@
 """Takes a batch of packets: follows its SIP and RTCP, and counts, decrypts and queues its RTP."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from monitor.calls.dialog import Dialog
 from monitor.calls.probation import Probation, split_by
-from monitor.calls.signalling import SipReader
+from monitor.calls.signalling import Seen, SipReader, read_whole
 from monitor.calls.statistics import BLIND_SPOT, PAUSE, Counts
 from monitor.engine.registry import StreamRegistry
 from monitor.engine.streams import RtpStream
 from monitor.engine.totals import Totals
 from monitor.verdict.flow import SPURT_GAP_SECONDS, Loss
 from monitor.verdict.spans import extend
-from monitor.wire.batch import Bytes, Datagram, PacketBatch, Records, datagrams
-from monitor.wire.rtcp import Goodbye, ReceptionReport, SenderReport, parse_rtcp
+from monitor.wire.batch import Bytes, Datagram, Endpoint, PacketBatch, Records, datagrams
+from monitor.wire.feed import Mirrored, MirroredRtcp
+from monitor.wire.rtcp import Goodbye, ReceptionReport, Report, SenderReport, parse_rtcp
 from monitor.wire.rtp import RTP_PACKET, Sorter
 
 _PADDED = 0x20
@@ -48,7 +49,7 @@ class Intake:
                 log.warning("link %d (see `ip link`) is down; its streams (%d) go unjudged", link, streams)
         rtp, rtcp, sip, malformed = self._sorter.sort(batch)
         if len(sip):
-            malformed += self._signal(sip, data)
+            malformed += self._signal(self._sip.read(sip, data))
         if len(rtp):
             self.probation.add(table.look_up(rtp, batch.tap, batch.links_at(rtp["start"])), data)
             if self._registry.unclear:
@@ -58,6 +59,11 @@ class Intake:
             for datagram in datagrams(rtcp, data):
                 self._feed_back(datagram)
         self._totals.add_tap(batch.tap, len(batch.packets), batch.dropped, batch.malformed + malformed)
+
+    def take_mirrored(self, batch: Mirrored) -> list[MirroredRtcp]:
+        """Returns the RTCP that is about no stream of the taps'."""
+        self._totals.add_tap(batch.tap, 0, 0, self._signal(read_whole(batch.sip), is_mirrored=True))
+        return [rtcp for rtcp in batch.rtcp if not self._apply_reports(*rtcp[:5])]
 
     def admit(self, now: float, everything: bool = False) -> Records:
         """Open the streams that have passed probation, and count their packets. Returns lone packets."""
@@ -72,14 +78,14 @@ class Intake:
             self._count(np.concatenate([own.view(np.uint8) for own in streams]).view(RTP_PACKET), data)
         return strays
 
-    def _signal(self, packets: Records, data: Bytes) -> int:
+    def _signal(self, messages: Iterable[Seen], is_mirrored: bool = False) -> int:
         """Returns the number of malformed messages."""
         malformed = 0
         calls: dict[Dialog, float] = {}
-        for time, src, dst, message in self._sip.read(packets, data):
+        for time, src, dst, message in messages:
             if message is None:
                 malformed += 1
-            elif dialog := self._registry.dialogs.receive(time, src, dst, message):
+            elif dialog := self._registry.dialogs.receive(time, src, dst, message, is_mirrored):
                 calls[dialog] = time
         for dialog, time in calls.items():
             self._registry.follow(dialog, time)
@@ -129,12 +135,20 @@ class Intake:
 
     def _feed_back(self, datagram: Datagram) -> None:
         time, src, dst, payload = datagram
-        own = self._registry.with_ssrc(int.from_bytes(payload[4:8]), src, dst)
+        own = self._registry.with_ssrc(ssrc := int.from_bytes(payload[4:8]), src, dst)
         plain = own.decryptor.rtcp(payload) if own and own.decryptor else None
-        for report in parse_rtcp(plain or payload) or ():
+        self._apply_reports(time, src, dst, ssrc, parse_rtcp(plain or payload) or [])
+
+    def _apply_reports(
+        self, time: float, src: Endpoint, dst: Endpoint, ssrc: int, reports: list[Report]
+    ) -> bool:
+        """Returns whether any was about a known stream."""
+        own, is_known = self._registry.with_ssrc(ssrc, src, dst), False
+        for report in reports:
             is_own = isinstance(report, SenderReport | Goodbye)
             if not (stream := self._registry.with_ssrc(report.ssrc, *((src, dst) if is_own else (dst, src)))):
                 continue
+            is_known = True
             if isinstance(report, SenderReport):
                 stream.feedback.sent(report, time)
             elif isinstance(report, Goodbye):
@@ -144,6 +158,7 @@ class Intake:
                 self._receive_report(stream, report, time)
             else:
                 stream.feedback.extended(report)
+        return is_known
 
     def _receive_report(self, stream: RtpStream, report: ReceptionReport, time: float) -> None:
         assert stream.format

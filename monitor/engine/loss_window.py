@@ -31,8 +31,7 @@ class LossWindow:
         self.overall_mos: float | None = None
 
     def use_format(self, payload: PayloadFormat) -> None:
-        # Of a codec that is not known, the clock rate does not tell the bandwidth.
-        self._rating = emodel.rating(payload.name, payload.clock_rate if payload.name else 8000)
+        self._rating = _rating(payload)
 
     def advance(self, counts: Counts, round_trip_seconds: float | None) -> Conditions:
         """Move the window on to `counts`."""
@@ -54,9 +53,7 @@ class LossWindow:
         """From `first` until the latest counts."""
         last = self.latest
         missing = max(last.missing - first.missing, 0)
-        delay_seconds = (
-            0.0 if round_trip_seconds is None else round_trip_seconds / 2 + _ENDPOINT_DELAY_SECONDS
-        )
+        delay_seconds = _delay_seconds(round_trip_seconds)
         return *self._rating, missing, last.runs - first.runs, last.expected - first.expected, delay_seconds
 
     def uncounted(self, reported_lost: int) -> PacketCounts:
@@ -65,6 +62,22 @@ class LossWindow:
         counts = last.packets, last.lost, last.late, reported_lost, last.capture_lost
         self._counted = PacketCounts(*map(max, counts, before))
         return PacketCounts(*map(sub, self._counted, before))
+
+
+def reported_conditions(
+    payload: PayloadFormat, lost: float, expected: float, round_trip_seconds: float | None
+) -> Conditions:
+    """RTCP does not say how long the runs of lost packets were, so the loss is taken to be random."""
+    return *_rating(payload), lost, lost, expected, _delay_seconds(round_trip_seconds)
+
+
+def _rating(payload: PayloadFormat) -> emodel.Rating:
+    """Of a codec that is not known, the clock rate does not tell the bandwidth."""
+    return emodel.rating(payload.name, payload.clock_rate if payload.name else 8000)
+
+
+def _delay_seconds(round_trip_seconds: float | None) -> float:
+    return 0.0 if round_trip_seconds is None else round_trip_seconds / 2 + _ENDPOINT_DELAY_SECONDS
 
 
 def network_scores(conditions: Sequence[Conditions]) -> list[float]:

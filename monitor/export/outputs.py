@@ -9,11 +9,13 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from monitor.engine.snapshot import Progress
 from monitor.errors import InputError
+from monitor.export.homer import send_to_homer
 from monitor.export.records import RecordFile
 from monitor.export.spool import Item, Output, Spool
 from monitor.results import Call, Stream
@@ -140,15 +142,18 @@ class Outputs(NamedTuple):
     history: RecoveringHistory | None = None
     location: Location | None = None
     shared: _Shared | None = None
+    homer: Spool[Call] | None = None
 
     @property
     def in_use(self) -> list[Output]:
-        outputs: list[Output | None] = [self.streams, self.shared or self.calls]
+        outputs: list[Output | None] = [self.streams, self.shared or self.calls, self.homer]
         return [output for output in outputs if output]
 
     def add(self, progress: Progress) -> None:
         if self.streams:
             self.streams.add(progress.finished)
+        if self.homer:
+            self.homer.add(progress.calls)
         if self.calls:
             if not self.calls.is_backed_up:  # They would crowd out finished calls, and are soon outdated.
                 self.calls.add(progress.saved)
@@ -163,8 +168,12 @@ def open_outputs(settings: Settings) -> Iterator[Outputs]:
         if records := settings.records:
             streams = _start("records", lambda batch: RecordFile(records).write(batch), is_named=True)
             stack.callback(streams.close)
+        homer: Spool[Call] | None = None
+        if settings.hep_out:
+            homer = Spool("hep_out", partial(send_to_homer, settings.hep_out, settings.hep_out_key))
+            stack.callback(homer.close)
         if not settings.history:
-            yield Outputs(streams)
+            yield Outputs(streams, homer=homer)
             return
         location, shared = location_of(settings), None
         history = stack.enter_context(closing(RecoveringHistory(settings)))
@@ -175,7 +184,7 @@ def open_outputs(settings: Settings) -> Iterator[Outputs]:
             shared = _Shared(calls, Forwarder(settings.history_url, settings, history.run, history.use))
             stack.callback(shared.forwarder.close)
         stack.callback(calls.close)
-        yield Outputs(streams, calls, history, location, shared)
+        yield Outputs(streams, calls, history, location, shared, homer)
 
 
 def _start(name: str, write: Callable[[Sequence[Item]], None], is_named: bool) -> Spool[Item]:

@@ -7,4 +7,5 @@
 | `agent`, `dialog`, `digest`, `registration` | Transactions, dialogs and accounts |
 | `invite`, `offer`, `sdes` | One call's signalling, and what both ends agree on in SDP |
 | `keying`, `ice`, `dtls` | From that agreement to an address and keys, at once or after a handshake |
+| `recorder` | The SIPREC server |
 """

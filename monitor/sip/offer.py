@@ -91,7 +91,7 @@ class Negotiation:
             self._formats[terms.event_type] = _events(audio.formats[terms.event_type].clock_rate)
         self._protocol, self._mid = audio.protocol, audio.value("mid")
         self._is_bundled = any(self._mid in group.split()[1:] for group in audio.values("group"))
-        declined = list(map(_declining, sections))
+        declined = list(map(declining, sections))
         self._declined = declined[:index], declined[index + 1 :]
         self._agree(terms, audio)
         sends = audio.direction in ("sendrecv", "recvonly")
@@ -114,9 +114,7 @@ class Negotiation:
     def _describe(self, direction: str, setup: str) -> bytes:
         lines = [f"m=audio {self._port} {self._protocol} {' '.join(map(str, self._formats))}"]
         for number, known in self._formats.items():
-            channels = f"/{known.channels}" * (known.channels > 1)
-            lines.append(f"a=rtpmap:{number} {known.name}/{known.clock_rate}{channels}")
-            lines += [f"a=fmtp:{number} {known.parameters}"] * bool(known.parameters)
+            lines += format_attributes(number, known)
         lines += self._sdes.attributes() if self._encryption == "sdes" else []
         lines += dtls.attributes(setup) if self._encryption == "dtls" else []
         if self._uses_ice:
@@ -128,9 +126,7 @@ class Negotiation:
         media = "\r\n".join([*bundle, *before, *lines, "a=ptime:20", f"a={direction}", *after])
         self._version += media != self._described
         self._described = media
-        address = f"IN IP{6 if ':' in self._host else 4} {self._host}"
-        origin = f"o=- {self._session} {self._version} {address}"
-        return "\r\n".join(["v=0", origin, "s=callscope", f"c={address}", "t=0 0", media, ""]).encode()
+        return session_description(self._host, self._session, self._version, media)
 
     def _choose(self, sections: Sequence[MediaSection], is_offer: bool) -> tuple[int, Terms] | Failure:
         """The first audio section that can be used, and an encrypted one before a plain one."""
@@ -206,6 +202,18 @@ class Negotiation:
         return theirs.name in self._ours and theirs.clock_rate == self._ours[theirs.name].clock_rate
 
 
+def session_description(host: str, session: int, version: int, media: str) -> bytes:
+    address = f"IN IP{6 if ':' in host else 4} {host}"
+    origin = f"o=- {session} {version} {address}"
+    return "\r\n".join(["v=0", origin, "s=callscope", f"c={address}", "t=0 0", media, ""]).encode()
+
+
+def format_attributes(number: int, known: PayloadFormat) -> list[str]:
+    channels = f"/{known.channels}" * (known.channels > 1)
+    rtpmap = f"a=rtpmap:{number} {known.name}/{known.clock_rate}{channels}"
+    return [rtpmap, f"a=fmtp:{number} {known.parameters}"] if known.parameters else [rtpmap]
+
+
 def _events(clock_rate: int) -> PayloadFormat:
     return PayloadFormat("telephone-event", clock_rate, parameters="0-16")
 
@@ -216,7 +224,7 @@ def _rtcp_port(audio: MediaSection) -> int:
     return int(port) if port.isdecimal() and 0 < int(port) < 65536 else min(audio.port + 1, 65535)
 
 
-def _declining(section: MediaSection) -> str:
+def declining(section: MediaSection) -> str:
     """An answer repeats the protocol and formats of what it declines, such as `udptl t38`."""
     protocol = "udptl" if section.protocol == "UDPTL" else section.protocol
     mid = f"\r\na=mid:{name}" if (name := section.value("mid")) else ""

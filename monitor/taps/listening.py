@@ -10,11 +10,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
+import numpy as np
+from numpy.typing import NDArray
+
 from monitor.errors import InputError
 from monitor.settings import Address, Network
 from monitor.taps.tap import Deliver
 from monitor.taps.udp import allow_open_files
-from monitor.wire.batch import Endpoint
+from monitor.wire.batch import Endpoint, Records
 from monitor.wire.feed import Feed, Tally
 
 MAX_CONNECTIONS = 2000
@@ -45,6 +48,15 @@ class Access:
 
     def allows(self, host: str) -> bool:
         return is_in(host, self.networks)
+
+    def allows_senders(self, packets: Records) -> NDArray[np.bool_]:
+        """For each `PACKET` row."""
+        allowed = np.zeros(len(packets), np.bool_)
+        for network in self.networks:
+            first, last = (Endpoint.of(str(network[at]), 0) for at in (0, -1))
+            in_high = (packets["src_high"] ^ first.high) & ~(first.high ^ last.high) == 0
+            allowed |= in_high & ((packets["src_low"] ^ first.low) & ~(first.low ^ last.low) == 0)
+        return allowed
 
 
 @lru_cache(maxsize=4096)
@@ -78,7 +90,7 @@ class Link:
         self.peer = Endpoint.of(host.partition("%")[0], port)
         self.messages = 0
         """Since the last check."""
-        self.is_greeted = False
+        self.is_greeted, self.may_batch = False, True
         self.active_at = time.monotonic()
         self._is_batching = False
 
@@ -144,7 +156,7 @@ class ConnectionTap:
 
     def _check(self, now: float) -> None:
         for link in list(self.links.values()):
-            link.batch_reads(link.messages >= _STEADY_MESSAGES)
+            link.batch_reads(link.may_batch and link.messages >= _STEADY_MESSAGES)
             if link.messages and link.is_greeted:
                 link.active_at = now
             elif now - link.active_at > (IDLE_SECONDS if link.is_greeted else GREETING_SECONDS):

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.wire.batch import Batch, Endpoint
+from monitor.wire.batch import Batch, Datagram, Endpoint
+from monitor.wire.rtcp import Report
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -44,6 +46,27 @@ class CallAudioEnded:
     reason: str
 
 
+class MirroredRtcp(NamedTuple):
+    time: float
+    src: Endpoint
+    dst: Endpoint
+    ssrc: int
+    """Of the reporter."""
+    reports: list[Report]
+    call_id: str
+    """Empty if its sender did not know."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mirrored:
+    """Signalling that a party to it has passed on. It says nothing of whether a tap can see the media."""
+
+    tap: str
+    sip: list[Datagram]
+    """Each is one whole message."""
+    rtcp: list[MirroredRtcp]
+
+
 @dataclass(frozen=True, slots=True)
 class Tally:
     """What a tap that reads messages, and not packets, has counted since its last."""
@@ -54,4 +77,4 @@ class Tally:
     malformed: int
 
 
-Feed = Batch | CallAudio | CallAudioEnded | Tally
+Feed = Batch | CallAudio | CallAudioEnded | Mirrored | Tally

@@ -59,3 +59,53 @@ def jambonz(caller, callee):
 
 def audiosocket_message(kind, payload=b""):
     return struct.pack("!BH", kind, len(payload)) + payload
+
+
+def hep(datagram, protocol=1, *, clock_error=0.0, more=()):
+    """`more` is further chunks, as (type, bytes)."""
+    time, src, dst, payload = datagram
+    seconds, fraction = divmod(time + clock_error, 1)
+    chunks = [
+        *((1, b"\2"), (2, b"\x11"), (3, src.address.packed), (4, dst.address.packed)),
+        *((7, src.port.to_bytes(2)), (8, dst.port.to_bytes(2)), (9, int(seconds).to_bytes(4))),
+        *(
+            (10, int(fraction * 1e6).to_bytes(4)),
+            (11, bytes([protocol])),
+            (12, bytes(4)),
+            *more,
+            (15, payload),
+        ),
+    ]
+    body = b"".join(struct.pack("!HHH", 0, kind, 6 + len(value)) + value for kind, value in chunks)
+    return b"HEP3" + (6 + len(body)).to_bytes(2) + body
+
+
+def recording_metadata(caller_label=1, callee_label=2, callee="sip:200@example.org"):
+    """In the form of RFC 7865, section 8.1."""
+    return f"""<?xml version="1.0" encoding="UTF-8"?>
+<recording xmlns='urn:ietf:params:xml:ns:recording:1'>
+  <datamode>complete</datamode>
+  <session session_id="c2Vzc2lvbg=="/>
+  <participant participant_id="cDE=">
+    <nameID aor="sip:100@example.org"><name>Front desk</name></nameID>
+  </participant>
+  <participant participant_id="cDI="><nameID aor="{callee}"/></participant>
+  <stream stream_id="czE=" session_id="c2Vzc2lvbg=="><label>{caller_label}</label></stream>
+  <stream stream_id="czI=" session_id="c2Vzc2lvbg=="><label>{callee_label}</label></stream>
+  <participantstreamassoc participant_id="cDE="><send>czE=</send><recv>czI=</recv></participantstreamassoc>
+  <participantstreamassoc participant_id="cDI="><send>czI=</send><recv>czE=</recv></participantstreamassoc>
+</recording>"""
+
+
+def recording_sdp(host, ports, direction="sendonly", protocol="RTP/AVP", more=()):
+    lines = ["v=0", f"o=- 1 1 IN IP4 {host}", "s=-", f"c=IN IP4 {host}", "t=0 0"]
+    for label, port in enumerate(ports, 1):
+        lines += [f"m=audio {port} {protocol} 0", f"a={direction}", f"a=label:{label}", *more]
+    return "".join(f"{line}\r\n" for line in lines)
+
+
+def multipart(sdp, metadata):
+    parts = ("application/sdp", sdp), ("application/rs-metadata+xml", metadata)
+    return (
+        "".join(f"--part\r\nContent-Type: {kind}\r\n\r\n{body}\r\n" for kind, body in parts) + "--part--\r\n"
+    )

@@ -28,7 +28,7 @@ async def until(condition):
             await asyncio.sleep(0.05)
 
 
-def watch(act, count, **settings):
+def watch(act, count, waits=True, **settings):
     """The `count` calls that `act(monitor)` brings about, and the last snapshot."""
     calls = []
 
@@ -37,7 +37,7 @@ def watch(act, count, **settings):
         async with running(Settings(**options), on_progress=lambda new: calls.extend(new.calls)) as monitor:
             await asyncio.sleep(0)
             await act(monitor)
-            await until(lambda: len(calls) >= count)
+            await until(lambda: len(calls) >= count * waits)
         return monitor.engine.snapshot
 
     snapshot = asyncio.run(run())
