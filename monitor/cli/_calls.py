@@ -45,7 +45,7 @@ def _what_happened(call: Call) -> str | None:
     if call.findings:
         worst, more = call.findings[0], len(call.findings) - 1
         return (
-            f"At {timedelta(seconds=int(worst.start_seconds))}, {worst.summary}"
+            f"At {timedelta(seconds=int(worst.start_seconds))}: {worst.summary}"
             + f" (and {more} more)" * bool(more)
         )
     return f"Not answered: {call.status}" if call.status and call.status >= 300 else None

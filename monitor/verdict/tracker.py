@@ -17,6 +17,7 @@ from monitor.verdict.lifetime import is_over
 from monitor.verdict.live import LiveCall, news, show
 from monitor.verdict.record import Report, talk_of
 from monitor.verdict.route import trace
+from monitor.verdict.suspicion import Suspicion
 
 JUDGE_SECONDS, _JUDGE_CALM_SECONDS = 2.0, 5.0
 """A live call is judged this often while it is new or has a finding, and otherwise less often."""
@@ -27,7 +28,6 @@ _SETTLE_SECONDS, _CONTEXT_SECONDS = 240.0, 60.0
 _MAX_SPURTS = 20_000
 _HANG_UP_SECONDS = 3.0  # The streams of a call end within this of each other.
 _MAX_DOUBTFUL_CALLS = 16
-_MAX_GROUPS = 20_000
 
 _log = logging.getLogger("monitor")
 
@@ -60,8 +60,7 @@ class CallTracker:
         self._legs: dict[Dialog | str, Leg] = {}
         self._calls: dict[OpenCall, None] = {}
         self._doubtful: list[tuple[OpenCall, float]] = []
-        self._sent_at: dict[str, float] = {}
-        """When each group last sent a packet. The one that has been silent longest comes first."""
+        self._suspicion = Suspicion()
         self._live: dict[OpenCall, LiveCall] = {}
         self._output = Output([], [], [], [])
         self.failed_calls = 0
@@ -229,13 +228,11 @@ class CallTracker:
         for _, flow in call.flows():
             for source in flow.sources.values():
                 source.update_flow()
-            self._sent_at[flow.src.group] = max(self._sent_at.pop(flow.src.group, 0.0), flow.ended_at)
-        if len(self._sent_at) > _MAX_GROUPS:
-            del self._sent_at[next(iter(self._sent_at))]
+            self._suspicion.note_packet(flow.src.group, flow.ended_at)
 
     def _judge(self, call: OpenCall, now: float) -> Report:
         self._update_flows(call)
-        context = Context(now, call.listened_until, self._locate, self._sent_at, self.capture.blind)
+        context = Context(now, call.listened_until, self._locate, self._suspicion, self.capture.blind)
         hops, call.judged_at = trace(call), now
         faults = self.capture.review(call, find_faults(call, hops, context) + call.settled_faults)
         return Report(call, hops, merge(faults), now, self._locate)
@@ -277,6 +274,9 @@ class CallTracker:
             return
         record = report.record(self._name, in_progress=False)
         self._output.opened.extend(news(report, record))
+        if record.streams:
+            groups = {party.group for party in record.parties if party.group}
+            self._suspicion.note_call(groups, record.audio_fault == "missing")
         waits = tuple(heard[1].waits_seconds if heard else [] for heard in report.turns)
         self._output.ended.append(Ended(record, report.call.dialogs(), waits))
 

@@ -12,6 +12,7 @@ from monitor.synth.offline import transmit
 from monitor.wire.batch import Datagram
 from tests.captures import ALICE, BOB, EPOCH, Dialog, Watch, judged, lose, receiver_report
 from tests.verdict.scenes import (
+    CAROL,
     RATE,
     RELAY_INSIDE,
     RELAY_OUTSIDE,
@@ -191,3 +192,14 @@ def test_an_outage_of_the_callees_trunk_is_laid_there_while_its_other_calls_wait
     signalling = [call.invite() + call.bye(20 + 5 * n) for n, call in enumerate(calls)]
     found = judged(*media, *signalling, sent(silence(30), ALICE, RELAY_OUTSIDE), audio=False)
     assert [blamed(call) for call in found if call.call_id] == [[("missing", host(BOB))]] * 2
+
+
+def test_a_trunk_that_drops_every_calls_media_after_a_while_is_the_suspect():
+    def call(name, number, callee, start, seconds):
+        dialog = Dialog(name, ALICE._replace(port=2 + 2 * number), callee._replace(port=2 + 2 * number))
+        media = [sent(silence(6), *ends, start) for ends in permutations((dialog.caller, dialog.callee))]
+        return [*dialog.invite(start - 0.1), *media[0], *media[1], *dialog.bye(start + seconds)]
+
+    dropped = [call(f"dropped-{n}", n, BOB, 8 + 3 * n, 14) for n in range(3)]
+    found = judged(call("good", 9, CAROL, 0, 6), *dropped, call("late", 8, CAROL, 20, 6), audio=False)
+    assert [blamed(own) for own in found[1:4]] == [[("missing", host(BOB))]] * 3

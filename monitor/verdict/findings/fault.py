@@ -8,6 +8,7 @@ from monitor.results import FindingKind, Severity
 from monitor.verdict.flow import Flow, Place
 from monitor.verdict.route import Direction
 from monitor.verdict.spans import Spans
+from monitor.verdict.suspicion import Suspicion
 from monitor.wire.batch import Endpoint
 
 
@@ -18,8 +19,7 @@ class Context(NamedTuple):
     heard_until: float
     """Up to this time the call's audio has been sorted into sounds."""
     locate: Callable[[Endpoint], Place]
-    sent_at: Mapping[str, float]
-    """When each group last sent a packet, in any call."""
+    suspicion: Suspicion
     blind: Spans
     """When a tap missed packets."""
 

@@ -25,7 +25,7 @@ from monitor.verdict.hearing.activity import Sound
 from monitor.verdict.route import RUN_ON_SECONDS, Direction, Hop
 from monitor.verdict.spans import Span, difference, intersection, length, overlap, union
 
-_STRAGGLER_SECONDS = 1.0
+_TOGETHER_SECONDS = 1.0
 
 
 def no_packets(direction: Direction, context: Context) -> Iterator[Fault]:
@@ -110,7 +110,7 @@ def _stopped(hop: Hop, stretch: Span, context: Context) -> Iterator[Fault]:
     if end - start < policy.FAULT_SECONDS or any(flow.said_goodbye for flow in flows):
         return
     steady = [own for own in hop.directions if own.flows and not suppresses_silence(hop.leg, own.side)]
-    stopped_together = sum(overlap(own.flowing, start - _STRAGGLER_SECONDS, start) > 0 for own in steady) == 2
+    stopped_together = sum(overlap(own.flowing, start - _TOGETHER_SECONDS, start) > 0 for own in steady) == 2
     if places := [own.sender for own in steady if stopped_together or not may_pause(own, start)]:
         place = _likelier(places[0], places[-1], start, context)
         severity: Severity = "bad" if end < context.now else "note"
@@ -132,9 +132,8 @@ def _is_outage(direction: Direction, gap: Span, agreed: Span, context: Context) 
 
 
 def _likelier(one: Place, other: Place, since: float, context: Context) -> Place:
-    """Of two ends that are both silent, the one whose group has sent nothing since in any other call."""
-    works = [context.sent_at.get(place.group, 0.0) > since + _STRAGGLER_SECONDS for place in (one, other)]
-    return other if works == [True, False] else one
+    """Of two ends that are both silent."""
+    return max(one, other, key=lambda place: context.suspicion.of(place.group, since))
 
 
 def _fault(
