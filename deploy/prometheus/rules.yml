@@ -71,12 +71,15 @@ groups:
       # since a small group's few bad calls bunch together by chance.
       - record: group_kind:callscope_bad_calls:increase2m
         expr: sum by (group, kind) (increase(callscope_bad_calls_total[2m])) > 0
+      - record: group_kind:callscope_bad_calls:a_fifth1m
+        expr: |
+          (sum by (group, kind) (increase(callscope_bad_calls_total[1m])) > 0) >= on (group) group_left ()
+            sum by (group) (increase(callscope_finished_calls_total{verdict=~"good|poor|bad"}[1m])) / 5
       - record: group_kind:callscope_bad_calls:frequent
         expr: |
           group_kind:callscope_bad_calls:increase2m >= on (group) group_left ()
             clamp(sum by (group) (increase(callscope_finished_calls_total{verdict=~"good|poor|bad"}[2m])) / 2, 5, 10)
-          and (sum by (group, kind) (increase(callscope_bad_calls_total[1m])) > 0) * 5 >= on (group) group_left ()
-            sum by (group) (increase(callscope_finished_calls_total{verdict=~"good|poor|bad"}[1m]))
+          and group_kind:callscope_bad_calls:a_fifth1m
       - record: group:callscope_bad_calls:widespread
         expr: |
           group:callscope_bad_calls:median30s >= clamp_min(group:callscope_calls:median30s / 5, 5)
@@ -85,6 +88,11 @@ groups:
         expr: |
           sum by (group) (group_kind:callscope_audio_faults:median30s) >= clamp_min(group:callscope_calls:median30s / 5, 5)
           or max by (group) (group_kind:callscope_bad_calls:frequent{kind=~"one_way|missing"})
+      # A page needs this a minute earlier, so that a glitch is no page, and a small trunk's wait starts at its second call.
+      - record: group:callscope_bad_calls:begun
+        expr: |
+          group:callscope_bad_calls:median30s >= clamp_min(group:callscope_calls:median30s / 5, 2)
+          or max by (group) (group_kind:callscope_bad_calls:increase2m >= 2 and group_kind:callscope_bad_calls:a_fifth1m)
 
       # For summaries: each kind that has at least half as many calls as the group's commonest.
       - record: group_kind:callscope_bad_calls:recent
@@ -102,12 +110,12 @@ groups:
       - alert: CallscopeGroupWithoutAudio
         expr: |
           (
-            group:callscope_audio_faults:widespread
+            group:callscope_audio_faults:widespread and group:callscope_bad_calls:begun offset 1m
             or max_over_time(group:callscope_bad_calls:widespread[2m])
             and on (group) ALERTS{alertname="CallscopeGroupWithoutAudio", alertstate="firing"}
           )
           unless on (group) ALERTS{alertname=~"CallscopeGroupBad|CallscopeTrafficCollapsed", alertstate="firing"}
-        for: 90s
+        for: 30s
         labels: {severity: page}
         annotations:
           summary: >-
@@ -119,12 +127,12 @@ groups:
       - alert: CallscopeGroupBad
         expr: |
           (
-            group:callscope_bad_calls:widespread
+            group:callscope_bad_calls:widespread and group:callscope_bad_calls:begun offset 1m
             or max_over_time(group:callscope_bad_calls:widespread[2m])
             and on (group) ALERTS{alertname="CallscopeGroupBad", alertstate="firing"}
           )
           unless on (group) ALERTS{alertname=~"CallscopeGroupWithoutAudio|CallscopeTrafficCollapsed", alertstate="firing"}
-        for: 90s
+        for: 30s
         labels: {severity: page}
         annotations:
           summary: >-

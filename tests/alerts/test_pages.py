@@ -63,9 +63,16 @@ def test_short_one_way_calls_page_once_though_five_are_never_up_together(tmp_pat
     scraped.check(tmp_path)
 
 
+def test_a_trunk_with_one_call_at_a_time_pages_within_three_minutes(tmp_path):
+    calls = [call(1, start, 18, change=lambda own: lose(own, 0.2)) for start in range(20, 180, 20)]
+    scraped = Scraped(calls, 3)
+    scraped.fires(180, "CallscopeGroupBad", "page", bad(1, "dropouts"))
+    scraped.check(tmp_path)
+
+
 def test_audio_that_stops_before_the_hang_up_pages(tmp_path):
-    calls = [call(2, 1, 200), *(call(1, start, 45, forth=32, back=32) for start in range(1, 200, 50))]
-    scraped = Scraped(calls, 3.5, monitors=5)
+    calls = [call(2, 1, 10), *(call(1, start, 45, forth=32, back=32) for start in range(1, 200, 20))]
+    scraped = Scraped(calls, 3.5, monitors=2)
     scraped.fires(32 + 178, "CallscopeGroupWithoutAudio", "page", without_audio(trunk(1), "missing"))
     scraped.only("page", ("CallscopeGroupWithoutAudio", trunk(1)))
     scraped.check(tmp_path)
