@@ -13,7 +13,7 @@ from monitor.export.page import report_page
 from monitor.synth.encode import encode
 from monitor.synth.sender import Sender
 from monitor.synth.source import Source
-from tests.export.made import finished, live, serving, snapshot
+from tests.export.made import live, past_call, serving, snapshot
 from tests.harness import CALLSCOPE, Process, fetch, free_port, samples, wait_for
 
 
@@ -36,15 +36,15 @@ def _replies():
         )
         for name, path in {
             "A scrape, with 2,000 streams in 50 groups of three codecs": "/metrics",
-            "An update of the live page, with those streams": "/api/streams?limit=100",
-            "The same with a filter": "/api/streams?limit=100&q=5550100",
+            "An update of the live page, with those streams": "/api/live",
+            "The same with a filter": "/api/live?q=5550100",
         }.items():
             yield name, median_seconds(lambda path=path: fetch(server.url + path))
 
 
 def _reports():
-    streams = [finished(n) for n in range(2000)]
-    yield "A report of 2,000 streams of two minutes", median_seconds(lambda: report_page("", streams), runs=3)
+    calls = [past_call(n) for n in range(2000)]
+    yield "A report of 2,000 streams of two minutes", median_seconds(lambda: report_page("", calls), runs=3)
 
 
 def churn(plan, seconds=5, per_second=200):

@@ -184,4 +184,8 @@ READERS: Mapping[str, Reader] = {
     "history_url": _history_url,
     "history_days": as_number(float, 0.01, 3650),
     "history_megabytes": as_number(float, 1, 1_000_000),
+    "keep_evidence": as_path,
+    "evidence_days": as_number(float, 0.01, 3650),
+    "evidence_megabytes": as_number(float, 1, 1_000_000),
+    "evidence_buffer_megabytes": as_number(float, 1, 1_000_000),
 }

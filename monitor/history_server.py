@@ -32,7 +32,7 @@ async def serve(settings: Settings, seconds: float | None, announce: Callable[[s
     except InputError as error:
         _log.warning("%s", error)
     with on_signals(lambda *_: loop.call_soon_threadsafe(stopping.set)):
-        async with Server(settings, _NoTap(), Metrics(settings), location).serving() as url:
+        async with Server(settings, _NoTap(), Metrics(settings), location, has_taps=False).serving() as url:
             announce(url)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), seconds)

@@ -27,12 +27,14 @@ from monitor.export.server import Server
 from monitor.results import Call
 from monitor.settings import Settings
 from monitor.sip.recorder import Recorder
+from monitor.store.evidence.keeper import Keeper, keeping
 from monitor.taps.audiosocket import AudioSocketTap
 from monitor.taps.device import DeviceTap
 from monitor.taps.hep import HepTap
 from monitor.taps.interface import InterfaceTap
 from monitor.taps.tap import Tap
 from monitor.taps.udp import UdpTap
+from monitor.wire.feed import Feed
 
 OnProgress = Callable[[Progress], None]
 
@@ -47,6 +49,7 @@ class Monitor:
 
     engine: Engine
     url: str
+    evidence: Keeper | None = None
 
     def __init__(self, stopping: asyncio.Event, outputs: Outputs, on_progress: OnProgress | None) -> None:
         self.ready = False
@@ -76,7 +79,12 @@ class Monitor:
     def add_tap(self, tap: Tap) -> None:
         """Feed the engine from `tap`, and close it when the run ends."""
         self.taps.append(tap)
-        self.start(tap.run(self.engine.feed))
+        self.start(tap.run(self._feed))
+
+    def _feed(self, batch: Feed) -> None:
+        if self.evidence:
+            self.evidence.add(batch)
+        self.engine.feed(batch)
 
     def start(self, work: Coroutine[Any, Any, Any]) -> None:
         """Do `work` until the run ends. If it fails, the run ends and raises its error."""
@@ -129,6 +137,8 @@ class Monitor:
         progress = await asyncio.wrap_future(self._worker.submit(step))
         self._snapshot = self.engine.snapshot
         self._outputs.add(progress)
+        if self.evidence:
+            self.evidence.take(progress, self._snapshot)
         if self._on_progress:
             self._on_progress(progress)
 
@@ -175,6 +185,7 @@ async def running(
             stack.callback(recorder.close)
             await recorder.open()
         with on_signals(signal.SIG_DFL):  # There is nothing to save yet, and a compiler cannot be cancelled.
+            monitor.evidence = stack.enter_context(keeping(settings))
             scoring = monitor._scoring(
                 lambda: Engine(settings, references, on_audio, realtime=True, saves=settings.history)
             )

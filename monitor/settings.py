@@ -133,3 +133,7 @@ class Settings:
     history_url: str | None = field(default=None, repr=False)
     history_days: float = 14.0
     history_megabytes: float = 2000.0
+    keep_evidence: Path | None = None
+    evidence_days: float = 7.0
+    evidence_megabytes: float = 2000.0
+    evidence_buffer_megabytes: float = 500.0

@@ -18,11 +18,13 @@ Seen = tuple[float, Endpoint, Endpoint, Request | Response | None]
 """A message with its time, source and destination. It is `None` if it is malformed."""
 
 
+def of_calls(messages: Iterable[Datagram]) -> Iterator[Datagram]:
+    return (message for message in messages if not _NOT_OF_A_CALL.search(message.payload))
+
+
 def read_whole(messages: Iterable[Datagram]) -> Iterator[Seen]:
     """Those that are of a call."""
-    for time, src, dst, message in messages:
-        if not _NOT_OF_A_CALL.search(message):
-            yield time, src, dst, parse_sip(message)
+    return ((time, src, dst, parse_sip(message)) for time, src, dst, message in of_calls(messages))
 
 
 class SipReader:
@@ -31,13 +33,17 @@ class SipReader:
 
     def read(self, packets: Records, data: Bytes) -> Iterator[Seen]:
         """Each message of a call."""
+        return read_whole(self.messages(packets, data))
+
+    def messages(self, packets: Records, data: Bytes) -> Iterator[Datagram]:
+        """Each whole message, not parsed."""
         transports = zip(packets["protocol"].tolist(), packets["tcp_sequence"].tolist(), strict=True)
         for packet, (protocol, sequence) in zip(datagrams(packets, data), transports, strict=True):
             if protocol == TCP:
                 messages = self._connection(packet.src, packet.dst).feed(sequence, packet.payload)
-                yield from read_whole(packet._replace(payload=message) for message in messages)
+                yield from (packet._replace(payload=message) for message in messages)
             else:
-                yield from read_whole([packet])
+                yield packet
 
     def _connection(self, src: Endpoint, dst: Endpoint) -> TcpReader:
         reader = self._connections.setdefault((src, dst), TcpReader())

@@ -28,6 +28,14 @@ def command(
     save_audio: Annotated[
         Path | None, Option(metavar="DIR", help="Write what each listener heard there, as WAV files.")
     ] = None,
+    keep_evidence: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Write a pcap of each bad call there, or of those that --cut finds."),
+    ] = None,
+    cut: Annotated[
+        str | None,
+        Option(metavar="TEXT", help="Write the pcap and audio of each call with this number or Call-ID."),
+    ] = None,
     config: shared.Config = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -52,6 +60,8 @@ def command(
         records=records,
         report=report,
         audio_folder=save_audio,
+        evidence_folder=keep_evidence or (Path() if cut else None),
+        cut=cut,
         as_json=as_json,
         by_call=calls,
     )

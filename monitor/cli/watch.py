@@ -58,6 +58,10 @@ def command(
     ] = None,
     records: shared.Records = None,
     no_history: Annotated[bool, Option("--no-history", help="Keep no history of finished calls.")] = False,
+    keep_evidence: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Save a pcap of each bad call there. It holds the call's audio."),
+    ] = None,
     config: shared.Config = None,
     duration: shared.Duration = None,
     as_json: shared.Json = False,
@@ -94,6 +98,7 @@ def command(
         audio=False if no_audio else None,
         listen=listen,
         records=records,
+        keep_evidence=keep_evidence,
         history=False if no_history else None,
     )
     listeners = (

@@ -1,10 +1,9 @@
 """Streams seen as calls: which belong together, and which are worst."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import TypeVar
 
 from monitor.engine.snapshot import LiveStream
-from monitor.export.records import plain
 from monitor.results import Score, Stream
 from monitor.verdict.record import stream_rank
 
@@ -32,27 +31,3 @@ def worst_calls(streams: Iterable[Leg]) -> list[list[Leg]]:
     for stream in sorted(streams, key=rank):
         calls.setdefault(call_key(stream), []).append(stream)
     return list(calls.values())
-
-
-def summary(streams: Sequence[Stream]) -> dict[str, Any]:
-    """A finished call in brief, with the worst of its streams' ratings."""
-    first = min(streams, key=lambda stream: stream.started_at)
-    ranked = sorted(streams, key=rank)
-    call: dict[str, Any] = plain(
-        {
-            "call": call_key(first),
-            "call_id": first.call_id,
-            "caller": first.caller,
-            "callee": first.callee,
-            "started_at": first.started_at,
-            "ended_at": max(stream.ended_at for stream in streams),
-            "mos": min((stream.mos for stream in streams if stream.mos), default=None),
-            "network_mos": min(
-                (stream.network_mos for stream in streams if stream.network_mos), default=None
-            ),
-            "cause": next((stream.cause for stream in ranked if stream.cause), None),
-            "audio_fault": ranked[0].audio_fault,
-            "streams": ranked,
-        }
-    )
-    return call

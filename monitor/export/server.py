@@ -20,6 +20,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
 from monitor.export import live_api, past_calls
+from monitor.export.evidence_api import evidence_routes
 from monitor.export.media import MediaTap
 from monitor.export.metrics import Metrics
 from monitor.export.page import live_page
@@ -27,6 +28,7 @@ from monitor.export.records import plain
 from monitor.export.replies import ReplyQueue
 from monitor.results import Call
 from monitor.settings import Address, Settings
+from monitor.store.evidence.folder import Folder
 from monitor.store.history import Location
 
 MAX_CONNECTIONS = 200
@@ -36,6 +38,13 @@ _HEADERS = {
     "Content-Security-Policy": "frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
+}
+# Another site's page may use /whip if it has the token. With `*`, a browser adds no password that it knows.
+_WHIP_HEADERS = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Allow-Methods": "POST, DELETE",
+    "Access-Control-Allow-Headers": "Authorization, Content-Type",
+    "Access-Control-Expose-Headers": "Location",
 }
 
 # aiohttp logs a malformed request with a traceback, which quotes the line at fault. That may hold the token.
@@ -58,8 +67,14 @@ class Source(Protocol):
 
 class Server:
     def __init__(
-        self, settings: Settings, source: Source, metrics: Metrics, history: Location | None
+        self,
+        settings: Settings,
+        source: Source,
+        metrics: Metrics,
+        history: Location | None,
+        has_taps: bool = True,
     ) -> None:
+        self._has_taps = has_taps
         self._settings, self._source, self._metrics, self._history = settings, source, metrics, history
         # Replies are made off the loop, which receives packets. A slow search must not delay a scrape.
         self._scrapes = ReplyQueue("scrape")
@@ -77,7 +92,7 @@ class Server:
         self._media = media
         app = web.Application(middlewares=[self._guard])
         app.add_routes([*self._routes(), *routes, *(media.routes() if media else ())])
-        app.on_response_prepare.append(_add_headers)
+        app.on_response_prepare.append(self._add_headers)
         runner = web.AppRunner(
             app, access_log=None, logger=_log, handler_cancellation=True, shutdown_timeout=1
         )
@@ -102,6 +117,11 @@ class Server:
             web.get("/api/calls", self._calls),
             web.get("/api/summary", self._summary),
             web.get("/", self._page),
+            *(
+                evidence_routes(Folder(folder), self._settings)
+                if (folder := self._settings.keep_evidence)
+                else ()
+            ),
         ]
 
     async def _scrape(self, request: web.Request) -> web.Response:
@@ -130,7 +150,9 @@ class Server:
     def _check_scoring(self) -> None:
         """The last snapshot of a stalled engine would pass for the present."""
         if not self._source.healthy:
-            raise web.HTTPServiceUnavailable(text="Scoring has stalled.\n")
+            raise web.HTTPServiceUnavailable(
+                text='{"error": "scoring has stalled"}', content_type="application/json"
+            )
 
     async def _streams(self, request: web.Request) -> web.Response:
         return await _json(
@@ -148,13 +170,26 @@ class Server:
         return await _json(self._searches, request, lambda: past_calls.calls(self._history, request.query))
 
     async def _page(self, request: web.Request) -> web.Response:
-        return web.Response(text=live_page(self._settings.whip), content_type="text/html")
+        page = live_page(
+            live=self._has_taps,
+            history=self._history is not None,
+            whip=self._settings.whip,
+            evidence=bool(self._settings.keep_evidence),
+        )
+        return web.Response(text=page, content_type="text/html")
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path not in _OPEN_PATHS and not (self._media and self._media.admits(request)):
+        is_preflight = request.method == "OPTIONS" and _is_whip(request)  # It never carries the token.
+        is_open = request.path in _OPEN_PATHS or is_preflight
+        if not (is_open or (self._media and self._media.admits(request))):
             self._check_access(request)
         return await handler(request)
+
+    async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
+        is_shared = self._settings.token and _is_whip(request)
+        for name, value in (_HEADERS | _WHIP_HEADERS if is_shared else _HEADERS).items():
+            response.headers.setdefault(name, value)
 
     def _check_access(self, request: web.Request) -> None:
         if token := self._settings.token:
@@ -213,9 +248,8 @@ def _offered_token(request: web.Request) -> bytes:
     return b""
 
 
-async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
-    for name, value in _HEADERS.items():
-        response.headers.setdefault(name, value)
+def _is_whip(request: web.Request) -> bool:
+    return request.path.split("/")[1:2] == ["whip"]
 
 
 def _verdict(good: bool, complaint: str) -> web.Response:

@@ -7,10 +7,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from monitor.errors import InputError
-from monitor.export.calls import summary, worst_calls
 from monitor.export.page import page
 from monitor.export.records import plain, private, to_json
-from monitor.results import Stream
+from monitor.results import Call
 from monitor.soak.clips import Clip, Topic
 from monitor.soak.verdict import UNFINISHED, Verdict
 from monitor.soak.windows import WINDOWS_FILE, WindowRow, append_windows
@@ -33,7 +32,7 @@ def prepare_report(folder: Path) -> None:
 def write_report(
     folder: Path,
     verdict: Verdict,
-    streams: Sequence[Stream],
+    calls: Sequence[Call],
     clips: Sequence[tuple[Topic, Clip]],
     rows: Sequence[WindowRow],
 ) -> None:
@@ -41,7 +40,6 @@ def write_report(
     append_windows(folder, rows)
     _replace(folder / "verdict.json", to_json(verdict) + "\n")
     _replace(folder / "junit.xml", junit(verdict))
-    calls = [summary(call) for call in worst_calls(streams)]
     sounds = [
         {
             "part": part,
@@ -53,7 +51,9 @@ def write_report(
         }
         for (part, name), clip in clips
     ]
-    _replace(folder / "report.html", page("verdict.js", verdict=plain(verdict), calls=calls, clips=sounds))
+    _replace(
+        folder / "report.html", page("verdict.js", verdict=plain(verdict), calls=plain(calls), clips=sounds)
+    )
 
 
 def junit(verdict: Verdict) -> str:

@@ -14,8 +14,9 @@ import psutil
 from monitor.audio.prompt import load_references
 from monitor.engine.snapshot import Progress, Snapshot
 from monitor.errors import InputError
+from monitor.export.page import call_rank
 from monitor.live import Monitor
-from monitor.results import Stream
+from monitor.results import Call
 from monitor.settings import Settings
 from monitor.soak.media import Media
 from monitor.soak.metrics import ProbeMetrics, Status, label_of
@@ -40,7 +41,7 @@ Monitoring = Callable[..., AbstractAsyncContextManager[Monitor]]
 """`monitor.live.running`, or something that wraps it."""
 
 SAMPLE_SECONDS = 1.0
-MAX_WORST_STREAMS = 50
+MAX_WORST_CALLS = 50
 _REPORT_SECONDS = 3.0
 
 _log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ class Run:
         script = Script(test.plan.steps, test.codecs, audio, settings) if test.plan.steps else None
         self._session, self._router, self._sender = Session(test, script), Router(), Sender(test.role.calls)
         self._writer, self._has_warned = ThreadPoolExecutor(1, "report"), False  # One, to keep them in order.
-        self._worst_streams: list[Stream] = []
+        self._worst_calls: list[Call] = []
         self._rows_left = MAX_WINDOWS
         self._tally = new_tally(test, self._prompt, Pace(self._sender, Snapshot()), self._router)
         self._tally.rows = [] if test.report else None
@@ -115,9 +116,10 @@ class Run:
 
     def _take(self, progress: Progress) -> None:
         self._router.take(progress)
-        if progress.finished:
-            streams = [*self._worst_streams, *progress.finished]
-            self._worst_streams = heapq.nsmallest(MAX_WORST_STREAMS, streams, lambda stream: stream.mos or 0)
+        if progress.calls:
+            self._worst_calls = heapq.nsmallest(
+                MAX_WORST_CALLS, self._worst_calls + progress.calls, call_rank
+            )
 
     def _status(self) -> dict[str, Status]:
         tally, trouble = self._tally, self._tally.trouble
@@ -154,7 +156,7 @@ class Run:
             rows, tally.rows = (tally.rows or [])[: self._rows_left], []
             self._rows_left -= len(rows)
             writing = self._writer.submit(
-                write_report, folder, verdict, self._worst_streams, tally.clips.of(verdict.checks), rows
+                write_report, folder, verdict, self._worst_calls, tally.clips.of(verdict.checks), rows
             )
             try:
                 await asyncio.shield(asyncio.wrap_future(writing))

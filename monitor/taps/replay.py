@@ -19,6 +19,7 @@ from monitor.taps.capture import Contents, read_capture
 from monitor.taps.clocks import on_one_clock
 from monitor.taps.recording import recordings_at, replay_recordings
 from monitor.wire.batch import PacketBatch, Records
+from monitor.wire.omissions import has_omission
 
 FILE_TIMEOUT_SECONDS = 60.0
 """Nobody waits for a stream in a file to end, so it may pause for this long and still be one stream."""
@@ -112,7 +113,8 @@ def replay(engine: Engine, batches: Iterable[PacketBatch], tick_seconds: float) 
                     yield engine.tick(now)
                 began, fed_bytes = time, 0
             count, latest = _within(packets, began - _MAX_DISORDER_SECONDS, began + tick_seconds, latest)
-            engine.feed(PacketBatch(batch.tap, packets[:count], batch.data))
+            due = packets[:count]
+            engine.feed(PacketBatch(batch.tap, due, batch.data, interrupted=has_omission(due)))
             packets = packets[count:]
         if batch.malformed:
             engine.feed(PacketBatch(batch.tap, packets, batch.data, malformed=batch.malformed))

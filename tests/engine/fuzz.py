@@ -182,8 +182,8 @@ def main(packets, captures, seed):
                 assert is_damaged
                 continue
             assert not (engine.snapshot.failed_streams or engine.snapshot.failed_calls)
-            history.write([call for progress in steps for call in progress.calls])
-            assert report_page("", ended) and Metrics(Settings()).render(engine.snapshot)
+            history.write(calls := [call for progress in steps for call in progress.calls])
+            assert report_page("", calls) and Metrics(Settings()).render(engine.snapshot)
             streams += len(ended)
     print(f"{mutated} mutated packets, {streams} streams")
 

@@ -67,7 +67,13 @@ def snapshot(streams, seconds=0, **fields):
 def serving(streams=(), history=None, listen="127.0.0.1:0", **options):
     """A server on another thread. Gives its source, whose `snapshot` a test may replace, with its `url`."""
     settings = Settings(listen=Address.parse(listen), **options)
-    source = SimpleNamespace(snapshot=snapshot(streams), ready=True, healthy=True)
+    source = SimpleNamespace(snapshot=snapshot(streams), ready=True, healthy=True, records={})
+
+    async def record_of(call_id):
+        outline = next(call.record for call in source.snapshot.calls if call.record.id == call_id)
+        return source.records.get(call_id, outline)
+
+    source.record_of = record_of
     loop, stack = asyncio.new_event_loop(), AsyncExitStack()
     server = Server(settings, source, Metrics(settings), history)
     thread = threading.Thread(target=loop.run_forever)

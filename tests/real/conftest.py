@@ -2,6 +2,7 @@ import ctypes
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -12,6 +13,12 @@ CLONE_NEWNET = 0x40000000
 
 @pytest.fixture(autouse=True)
 def namespace():
+    with own_network():
+        yield
+
+
+@contextmanager
+def own_network():
     """Move the test, and all that it starts, into a network namespace that has only loopback.
 
     Nothing can leave the machine from there, and every port is free.

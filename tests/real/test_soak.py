@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 from monitor.audio.files import write_audio
 from monitor.audio.prompt import builtin_prompt
 from tests.harness import require
+from tests.real.page.site import checked_page, chromium
 from tests.real.parts import PASSWORD, baresip, proxy
 from tests.real.pulse import PulseAudio
-from tests.real.test_page import page  # noqa: F401
 from tests.soak.commands import answer, reasons, soak, verdict
 
 # What baresip is set up with, and the options that ask for it.
@@ -105,7 +105,13 @@ def test_baresip_and_linphone_call_the_answerer(spawn, tmp_path):
         assert result["mos"] > 3.1
 
 
-def test_many_calls_to_sipp_and_their_report(spawn, tmp_path, page):  # noqa: F811
+@pytest.fixture
+def page():
+    with chromium() as browser:
+        yield from checked_page(browser)
+
+
+def test_many_calls_to_sipp_and_their_report(spawn, tmp_path, page):
     require("sipp")
     spawn("sipp", "-sn", "uas", "-i", "127.0.0.1", "-mi", "127.0.0.1", "-p", 5070, "-rtp_echo", "-nostdin")
     options = ("--calls", 30, "--rate", 50, "--call-duration", 5, "--report", tmp_path, "--clips")

@@ -3,33 +3,45 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from string import Template
 from typing import Any
 
-from monitor.export.calls import summary, worst_calls
-from monitor.results import SATISFACTION, Stream
+from monitor.export.records import plain
+from monitor.results import SATISFACTION, Call
 from monitor.verdict.policy import BAD_MOS
 
-
-def live_page(whip: bool) -> str:
-    return page("live.js", whip=whip)
-
-
-def report_page(title: str, streams: Iterable[Stream]) -> str:
-    return page("report.js", title=title, calls=[summary(call) for call in worst_calls(streams)])
+_LIBRARIES = ("vendor/preact.js", "vendor/preact-hooks.js", "vendor/htm.js")
+_CREDIT = "// Preact (MIT licence) and htm (Apache 2.0 licence), by Jason Miller and contributors.\n"
+_VIEWS = ("words.js", "frame.js", "charts.js", "list.js", "path.js", "timeline.js", "details.js", "call.js")
+_WORST_FIRST = ("bad", "failed", "poor", "good", "unscored")
 
 
-def page(main_script: str, **data: Any) -> str:
-    """The shared elements, charts and views, and a script of this folder that shows `data` with them."""
-    style = _asset("page.css")
-    script = "\n".join(map(_asset, ("elements.js", "charts.js", "views.js", main_script)))
+def live_page(*, live: bool, history: bool, whip: bool, evidence: bool) -> str:
+    """The options say what the server has to show."""
+    scripts = "requests.js", "evidence.js", "history.js", "live.js"
+    return page(*scripts, live=live, history=history, whip=whip, evidence=evidence)
+
+
+def report_page(title: str, calls: Iterable[Call], warnings: Sequence[str] = ()) -> str:
+    return page("report.js", title=title, calls=plain(sorted(calls, key=call_rank)), warnings=warnings)
+
+
+def call_rank(call: Call) -> tuple[int, float]:
+    """Lower is worse."""
+    return _WORST_FIRST.index(call.verdict), call.mos or call.network_mos or 0.0
+
+
+def page(*scripts: str, **data: Any) -> str:
+    """The shared views, and scripts of this folder that show `data` with them. They all share one scope."""
+    parts = {
+        "style": _asset("page.css"),
+        "libraries": _CREDIT + "\n".join(map(_asset, _LIBRARIES)),
+        "script": "\n".join(map(_asset, (*_VIEWS, *scripts))),
+    }
     return Template(_asset("page.html")).substitute(
-        style=style,
-        style_hash=_hash(style),
-        script=script,
-        script_hash=_hash(script),
+        parts | {f"{name}_hash": _hash(text) for name, text in parts.items()},
         data=json.dumps({"satisfaction": SATISFACTION, "bad_mos": BAD_MOS, **data}).replace("<", "\\u003c"),
     )
 

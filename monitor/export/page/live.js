@@ -1,95 +1,75 @@
-// The live page. The address's fragment names the view; each view gives a function that updates it.
+// The monitor's own page: calls in progress, one call, and the tabs that lead to the history.
 
-const SHOWN = 100, REFRESH_MILLISECONDS = 1000;
-const notice = document.getElementById("notice");
-const searches = { live: {}, past: {} };
-let update, timer, request = new AbortController();
-
-function announce(message) {
-  notice.hidden = !message;
-  notice.textContent = message ?? "";
+function LiveCalls({ place: { q = "" }, replace }) {
+  const rows = memoryOf("live rows");
+  const load = (signal) => ask("live", { q, also: (rows.rows ?? []).map(({ call }) => call.id) }, signal);
+  const state = usePolling(memoryOf("live"), q, LIVE, load), { answer } = state;
+  const none = answer?.calls ? "No call in progress matches." : "No calls yet. They appear as their packets arrive.";
+  const streams = Object.values(answer?.states ?? {}).reduce((sum, count) => sum + count, 0);
+  return html`
+    <div class="filters" role="search">
+      <${SearchBox} value=${q} hint=${SEARCH_HINT} onChange=${(q) => replace(link("live", { q }))} />
+    </div>
+    <${Current} state=${state}>
+      ${answer && html`
+        <${Warnings} warnings=${answer.warnings} />
+        <div class="tiles">
+          <${Tile} value=${answer.calls} name="calls in progress" />
+          <${Tile} value=${answer.bad_calls} name="bad now" colour=${answer.bad_calls ? "red" : "green"} />
+          <${Tile} value=${answer.poor_calls} name="poor now" colour=${answer.poor_calls ? "orange" : "green"} />
+          <${Tile} value=${answer.states.scored ?? 0} name="of ${counted(streams, "stream")} scored" />
+        </div>
+        <${UpdatingList} memory=${rows} search=${state.key} calls=${answer.worst} others=${answer.also} inProgress>
+          ${!answer.matching_calls && none}
+          ${answer.matching_calls > PAGE_OF_CALLS && `The worst ${PAGE_OF_CALLS} of ${counted(answer.matching_calls, "call")}.`}
+        <//>`}
+    <//>
+  `;
 }
 
-async function ask(path, parameters) {
-  // Not the page's own address, which may hold a user name and token that `fetch` refuses.
-  const url = new URL(`api/${path}?${new URLSearchParams(parameters)}`, location.origin + location.pathname);
-  const response = await fetch(url, { signal: request.signal });
-  if (!response.ok) throw new Error(response.status === 400 ? (await response.json()).error : await response.text());
-  return response.json();
-}
-
-// An update returns true to be called again shortly.
-async function refresh() {
-  clearTimeout(timer);
-  request.abort();
-  request = new AbortController();
-  let again = true;
-  try {
-    if (!document.hidden) again = await update();
-  } catch (error) {
-    if (error.name === "AbortError") return;
-    announce(error instanceof TypeError ? "The monitor is not answering, so this is out of date." : error.message);
+// By its `id`, or by its Call-ID as `call`. It is looked for among those in progress, and then in the history.
+function OneCall({ place: { id, call: callId }, back }) {
+  const memory = useRef({}).current;
+  async function load(signal) {
+    const known = memory.answer?.call, name = known?.id ?? id ?? callId;
+    let call = known && !known.in_progress ? known : null, isLive = false;
+    if (!call && data.live) isLive = Boolean((call = await ask(`live/${encodeURIComponent(name)}`, {}, signal)));
+    if (!call && data.history) [call] = (await ask("calls", { [known || id ? "id" : "call"]: name, limit: 1 }, signal)).calls;
+    const wantsEvidence = data.evidence && call?.findings.some(({ severity }) => severity === "bad");
+    return { call: call ?? known, isLive, evidence: wantsEvidence ? await ask(`evidence/${call.id}`, {}, signal) : null };
   }
-  if (again) timer = setTimeout(refresh, REFRESH_MILLISECONDS);
+  const state = usePolling(memory, id ?? callId, LIVE, load), { call, isLive, evidence } = state.answer ?? {};
+  return html`<${Current} state=${state}>
+    ${state.answer && !call && html`
+      <a href=${back}>← All calls</a><p class="warning" role="alert">This call is not in progress, and not in the history.</p>`}
+    ${call && html`<${CallView} call=${call} back=${back} isLive=${isLive} Extra=${evidence && Player}>
+      ${evidence && html`<${Download} call=${call} evidence=${evidence} />`}
+    <//>`}
+  <//>`;
 }
 
-function liveCalls() {
-  const tiles = html("div", { class: "tiles" }), list = callList("Duration", ({ call }) => link({ call }));
-  const form = searchForm({ q: SEARCH_HINT }, searches.live, refresh);
-  view.replaceChildren(tiles, form, list.element);
-  return async () => {
-    const answer = await ask("streams", { ...searches.live, limit: SHOWN });
-    const total = Object.values(answer.states).reduce((sum, count) => sum + count, 0);
-    tiles.replaceChildren(
-      tile(answer.calls, "calls in progress"),
-      tile(answer.bad_calls, "in trouble", answer.bad_calls ? "red" : "green"),
-      tile(answer.states.scored ?? 0, `of ${counted(total, "stream")} scored`),
-    );
-    const calls = [...Map.groupBy(answer.streams, ({ call }) => call)].map(([call, streams]) => ({ call, streams }));
-    const none = answer.calls ? "No call in progress matches." : "No calls yet. They appear as their packets arrive.";
-    const more = answer.matching_calls > SHOWN ? `The worst ${SHOWN} of ${counted(answer.matching_calls, "call")}.` : "";
-    list.show(calls, calls.length ? more : none, answer.time);
-    announce(answer.warnings.join("\n"));
-    return true;
-  };
+const VIEWS = [
+  data.live && { name: "live", title: "Live", View: LiveCalls },
+  data.history && { name: "past", title: "Past calls", View: PastCalls },
+  data.history && { name: "summary", title: "Summary", View: Summary },
+].filter(Boolean);
+
+function LivePage() {
+  const [place, replace] = usePlace(), isCall = Boolean(place.id || place.call);
+  const list = useRef({ view: VIEWS[0], hash: link(VIEWS[0].name) }).current; // The one shown, or last shown.
+  if (!isCall) {
+    list.view = VIEWS.find(({ name }) => name in place) ?? VIEWS[0];
+    list.hash = location.hash || link(list.view.name);
+  }
+  const tabs = [
+    VIEWS.map((view) => html`<a href=${link(view.name)} aria-current=${view === list.view ? "page" : null}>${view.title}</a>`),
+    data.whip && html`<a href="send">Test this browser</a>`,
+  ];
+  return html`<${Frame} title=${isCall ? "Call" : list.view.title} home=${link(VIEWS[0].name)} tabs=${tabs}>
+    ${isCall
+      ? html`<${OneCall} key=${location.hash} place=${place} back=${list.hash} />`
+      : html`<${list.view.View} place=${place} replace=${replace} />`}
+  <//>`;
 }
 
-function pastCalls() {
-  // The end tells apart calls that had one key. Its zone makes it the same instant for the server.
-  const list = callList("Started", ({ call, ended_at }) => link({ past: "", call, at: ended_at }));
-  const fields = { q: SEARCH_HINT, at: "When: yesterday 14:05", worse_than: "MOS under" };
-  view.replaceChildren(searchForm(fields, searches.past, refresh), list.element);
-  return async () => {
-    const { calls } = await ask("calls", { ...searches.past, limit: SHOWN, utc_offset: -new Date().getTimezoneOffset() });
-    list.show(calls, calls.length ? (calls.length < SHOWN ? "" : `The latest ${SHOWN}.`) : "No finished call matches.");
-    announce();
-    return !Object.values(searches.past).some(Boolean); // A search may be slow, so only the plain list repeats.
-  };
-}
-
-function oneCall({ call, at }) {
-  view.replaceChildren();
-  return async () => {
-    if (!getSelection().isCollapsed) return true; // Redrawing would undo a selection that is being copied.
-    const live = at ? { streams: [] } : await ask("streams", { call });
-    const [found] = live.streams.length ? [live] : (await ask("calls", { call, at: at ?? "", limit: 1 })).calls;
-    if (found) showCall(found, at ? "#past" : "#", live.time);
-    announce(found ? null : "This call is not in progress, and not in the history.");
-    return !at;
-  };
-}
-
-function navigate() {
-  const here = place(), past = "past" in here;
-  document.getElementById("tabs").replaceChildren(
-    html("a", { href: "#", "aria-current": past ? null : "page" }, "Live"),
-    html("a", { href: "#past", "aria-current": past ? "page" : null }, "Past calls"),
-    data.whip ? html("a", { href: "send" }, "Test this browser") : "",
-  );
-  update = here.call ? oneCall(here) : past ? pastCalls() : liveCalls();
-  refresh();
-}
-
-addEventListener("hashchange", navigate);
-addEventListener("resize", refresh);
-navigate();
+start(LivePage);

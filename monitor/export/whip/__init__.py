@@ -6,6 +6,7 @@ from aiohttp import web
 
 from monitor.audio.prompt import BUILTIN_FILE
 from monitor.errors import InputError
+from monitor.results import SATISFACTION
 from monitor.taps.webrtc import WhipTap
 
 _SDP = "application/sdp"
@@ -41,11 +42,23 @@ def whip_routes(tap: WhipTap) -> list[web.AbstractRouteDef]:
             raise web.HTTPNotFound(text="There is no such session.\n")
         return web.Response()
 
+    async def options(request: web.Request) -> web.Response:
+        return web.Response(headers={"Accept-Post": _SDP} if request.path == "/whip" else None)
+
+    async def nothing(request: web.Request) -> web.Response:
+        return web.Response(status=204)  # What the RFC has a GET answered with.
+
+    async def scale(request: web.Request) -> web.Response:
+        return web.json_response(SATISFACTION)
+
     async def sender_file(request: web.Request) -> web.FileResponse:
         return web.FileResponse(_SENDER_FILES[request.path])
 
     return [
         web.post("/whip", begin),
         web.delete("/whip/{name}", end),
+        *(web.options(path, options) for path in ("/whip", "/whip/{name}")),
+        *(web.get(path, nothing) for path in ("/whip", "/whip/{name}")),
+        web.get("/send/scale.json", scale),
         *(web.get(path, sender_file) for path in _SENDER_FILES),
     ]
