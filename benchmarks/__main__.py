@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import captures, files, history, outputs, scorers, soak, startup, streams
+from benchmarks import captures, files, history, outage, outputs, scorers, soak, startup, streams
 from benchmarks.common import SIZES, Plan
 from monitor.engine.warmup import compile_kernels
 from tests.harness import ROOT
@@ -29,7 +29,12 @@ USUAL = {
     "history": history.history,
     "soak": soak.soak,
 }
-ON_REQUEST = {"first-run": startup.first_run, "churn": outputs.churn, "large-history": history.large_history}
+ON_REQUEST = {
+    "first-run": startup.first_run,
+    "churn": outputs.churn,
+    "large-history": history.large_history,
+    "outage": outage.outage,
+}
 SECTIONS = USUAL | ON_REQUEST
 
 

@@ -31,7 +31,8 @@ def call_row(call: Call) -> list[Cell]:
     )
     return [
         f"{call.started_at.astimezone():%Y-%m-%d %H:%M:%S}",
-        str(timedelta(seconds=round((call.ended_at - call.started_at).total_seconds()))),
+        str(timedelta(seconds=round((call.ended_at - call.started_at).total_seconds())))
+        + "+" * call.in_progress,
         *names,
         Text(call.verdict, style=_COLOURS.get(call.verdict, "")),
         mos_cell(call.mos),

@@ -122,6 +122,12 @@ labels = Table(
     Index("labels_by_call", "ended_at", "id"),
     sqlite_with_rowid=False,
 )
+Index(
+    "labels_with_findings",
+    *labels.c["label", "name", "finding", "ended_at", "started_at", "id"],
+    sqlite_where=labels.c.finding.is_not(None),
+    postgresql_where=labels.c.finding.is_not(None),
+)
 
 # Saving a call in progress costs one row. If its monitor dies, the row is moved to the tables above.
 calls_in_progress = Table(

@@ -9,7 +9,6 @@ from sqlalchemy import (
     Connection,
     Table,
     and_,
-    exists,
     false,
     func,
     literal,
@@ -22,11 +21,12 @@ from monitor.errors import InputError
 from monitor.results import Call
 from monitor.store.query import Query
 from monitor.store.schema import Time, calls, findings, labels, records
-from monitor.store.terms import MAX_NAME_LENGTH, Term
+from monitor.store.terms import MAX_NAME_LENGTH, Term, folded
 from monitor.store.writing import readable
 
 Condition = ColumnElement[bool]
 
+_COMMON_CALLS = 20_000
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
 
@@ -38,7 +38,11 @@ class Page(NamedTuple):
 
 
 def find(db: Connection, query: Query, limit: int, after: str | None = None) -> Page:
-    wanted = select(calls.c.ended_at, calls.c.id).where(*in_period(db, calls, query), *conditions(query))
+    wanted = select(calls.c.ended_at, calls.c.id).where(
+        *in_period(db, calls, query),
+        *conditions(query),
+        *(_is_labelled(db, *label) for label in query.labels),
+    )
     if after:
         ended_at, id = _read_cursor(after)
         wanted = wanted.where(
@@ -64,15 +68,14 @@ def in_period(db: Connection, table: Table, query: Query) -> Iterator[Condition]
 
 
 def conditions(query: Query) -> Iterator[Condition]:
-    """On a row of `calls`. They are all of the query but its period."""
+    """On a row of `calls`. They are all of the query but its period and its labels."""
     yield from map(_meets, query.terms)
     if query.verdicts:
         yield calls.c.verdict.in_(query.verdicts)
     if query.findings:
         yield calls.c.id.in_(select(findings.c.id).where(findings.c.kind.in_(query.findings)))
-    for label, name in query.labels:
-        yield _has_label(label, labels.c.name == name)
     if query.user_agent:
+        yield _holds(calls.c.words, folded(query.user_agent))  # It rules out most calls sooner.
         yield _has_label("user_agent", labels.c.name.icontains(query.user_agent, autoescape=True))
     if query.worse_than:
         yield calls.c.worst_mos < query.worse_than
@@ -94,9 +97,17 @@ def _holds(column: ColumnElement[Any], text: str) -> Condition:
     return column.like(f"%{escaped}%", escape="/")
 
 
+def _is_labelled(db: Connection, label: str, name: str) -> Condition:
+    """A page of a common name's calls is soon found among the latest. No planner knows which are common."""
+    named = select(labels.c.id).where(labels.c.label == label, labels.c.name == name)
+    is_common = db.scalar(named.offset(_COMMON_CALLS).limit(1))
+    return _has_label(label, labels.c.name == name) if is_common else calls.c.id.in_(named)
+
+
 def _has_label(label: str, name: Condition) -> Condition:
     is_own = labels.c.ended_at == calls.c.ended_at, labels.c.id == calls.c.id
-    return exists().where(*is_own, labels.c.label == label, name).correlate(calls)
+    own = select(labels.c.id).where(*is_own, labels.c.label == label, name).correlate(calls)
+    return own.limit(1).scalar_subquery().is_not(None)  # PostgreSQL would make EXISTS a join of both tables.
 
 
 def _is_known_as(column: ColumnElement[Any], label: str, name: str) -> Condition:

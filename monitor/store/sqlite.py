@@ -1,5 +1,6 @@
 """The history in a file, which the monitors of one host may share."""
 
+import glob
 import os
 import sqlite3
 import time
@@ -40,7 +41,8 @@ class History:
         with creating(path), ExitStack() as stack:
             self._db = stack.enter_context(_opened(path))
             self._is_upgrading = True
-            _recover(self._db, path)
+            locks = path.resolve().parent.glob(f"{glob.escape(path.resolve().name)}-run-*")
+            _recover(self._db, path, [lock.name.rpartition("-")[2] for lock in locks])
             self.write([])
             self._stack = stack.pop_all()
 
@@ -146,6 +148,10 @@ def _opened(path: Path) -> Iterator[Connection]:
         with db.begin():
             is_current = pragma(db, "user_version") == VERSION
         if not is_current:
+            if not os.access(path, os.W_OK):
+                raise sqlite3.DatabaseError(
+                    "it must be upgraded, and is read-only: open a copy of it instead"
+                )
             with transaction(db):
                 if pragma(db, "user_version") == 1:  # Another process may have been first.
                     version1.set_aside(db)
@@ -169,9 +175,10 @@ def _run_lock(path: Path, run: str) -> Iterator[None]:
         file.unlink()
 
 
-def _recover(db: Connection, path: Path) -> None:
+def _recover(db: Connection, path: Path, other_runs: Sequence[str] = ()) -> None:
+    """Keep the calls that dead monitors had in progress, and remove their locks' files."""
     with db.begin():
-        runs = set(writing.runs(db))
+        runs = {*writing.runs(db), *other_runs}
     for run in filter(str.isalnum, runs):
         with ExitStack() as stack:
             try:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Double, Select, cast, func, select, tuple_
+from sqlalchemy import Connection, Double, Select, cast, func, select
 
 from monitor.readers import naming
 from monitor.store.query import Query, one_of
@@ -19,6 +19,7 @@ from monitor.store.writing import QUARTER_HOUR, QUARTER_HOUR_SECONDS
 
 KEYS = ("group", "user_agent", "party", "codec", "day")
 STEPS = 24
+_FEW_NAMES = 100
 _ASSUMED_GOOD_CALLS = 2  # When ranking, so that one bad call of one is not worse than 90 of 100.
 
 _CALLS, _BAD, _FAILED = func.count(), func.sum(labels.c.bad), func.sum(labels.c.failed)
@@ -95,6 +96,7 @@ class _Source:
         self.db, self.zone, self._label = db, query.zone, label
         self._period = {table: list(in_period(db, table, query)) for table in (labels, calls)}
         self._conditions = list(conditions(query))
+        self._labels = query.labels
 
     def grouped(
         self, *columns: Any, start: datetime | None = None, end: datetime | None = None
@@ -105,11 +107,27 @@ class _Source:
             # Of two limits on one side, SQLite would search by the first alone.
             where[table] = [table.c.ended_at >= start] if start else []
             where[table] += [table.c.ended_at < end, *period] if end else period
+        having = [
+            select(labels.c.id).where(labels.c.label == label, labels.c.name == name, *where[labels])
+            for label, name in self._labels
+        ]
         if self._conditions:
-            found = select(calls.c.ended_at, calls.c.id).where(*where[calls], *self._conditions)
-            where[labels].append(tuple_(labels.c.ended_at, labels.c.id).in_(found))
+            having.append(select(calls.c.id).where(*where[calls], *self._conditions))
+        where[labels] += (labels.c.id.in_(ids.correlate(None)) for ids in having)
         chosen = select(labels.c.name, *columns).where(labels.c.label == self._label, *where[labels])
         return chosen.group_by(labels.c.name)
+
+    def names(self, limit: int) -> list[str] | None:
+        """All in the history, if they are no more than `limit`. Each takes one look-up, and no scan."""
+        names: list[str] = []
+        while len(names) <= limit:
+            later = labels.c.label == self._label, labels.c.name > (names[-1] if names else "")
+            if not (
+                name := self.db.scalar(select(labels.c.name).where(*later).order_by(labels.c.name).limit(1))
+            ):
+                return names
+            names.append(name)
+        return None
 
     def findings(self) -> Select[*tuple[Any, ...]]:
         counted = self.grouped(labels.c.finding, _CALLS).where(labels.c.finding.is_not(None))
@@ -119,7 +137,7 @@ class _Source:
 def _by_name(source: _Source, limit: int, since: datetime, until: datetime) -> dict[str, _Tally]:
     share = cast(func.sum(labels.c.bad + labels.c.failed), Double) / (_CALLS + _ASSUMED_GOOD_CALLS)
     worst = source.grouped().order_by(share.desc(), _CALLS.desc(), labels.c.name).limit(limit)
-    is_listed = labels.c.name.in_(list(source.db.scalars(worst)))
+    is_listed = labels.c.name.in_(source.names(min(limit, _FEW_NAMES)) or list(source.db.scalars(worst)))
     tallies: dict[str, _Tally] = defaultdict(_Tally)
     edges = [None, *(since + (until - since) * step / STEPS for step in range(1, STEPS)), None]
     for step, (start, end) in enumerate(pairwise(edges)):

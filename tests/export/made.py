@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 from monitor.engine.snapshot import LiveStream, Snapshot
-from monitor.export.calls import call_key, worst_calls
+from monitor.export.calls import call_key, rank
 from monitor.export.metrics import Metrics
 from monitor.export.server import Server
 from monitor.results import Call, Moment, Score, Stream
@@ -59,7 +59,10 @@ def _live_call(streams):
 
 def snapshot(streams, seconds=0, **fields):
     streams = tuple(streams)
-    fields.setdefault("calls", tuple(map(_live_call, worst_calls(streams))))
+    calls = {}
+    for stream in sorted(streams, key=rank):
+        calls.setdefault(call_key(stream), []).append(stream)
+    fields.setdefault("calls", tuple(map(_live_call, calls.values())))
     return Snapshot(time=NOW.timestamp() + seconds, streams=streams, **fields)
 
 

@@ -100,6 +100,8 @@ def test_a_call_in_progress_is_listed_only_once_its_monitor_is_dead(spawn, tmp_p
     writer.kill_group()
     calls = search(path, Query()).calls
     assert [(call.call_id, call.in_progress) for call in calls] == [("call-2", True), ("call-1", False)]
+    (tmp_path / "history-run-0a").touch()  # Of a monitor that was killed while it had no call.
+    keep(path, [])
     assert not list(tmp_path.glob("history-run-*"))
 
 

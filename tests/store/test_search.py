@@ -52,6 +52,7 @@ SEARCHES = [
     ({"user_agent": "yealink t46_"}, [2]),
     ({"user_agent": "t4__"}, []),
     ({"group": "office"}, [3]),
+    ({"group": "trunk", "verdict": "good"}, [5, 1]),
     ({"party": "bob"}, [2]),
     ({"codec": "G729", "verdict": "bad"}, [3]),
     ({"worse_than": "3"}, [3, 2, 4]),
@@ -69,7 +70,8 @@ def numbers(calls):
     return [int(call.id.removeprefix("id-")) for call in calls]
 
 
-def test_each_condition_finds_the_same_calls_stored_and_live(history):
+def test_each_condition_finds_the_same_calls_stored_and_live(history, monkeypatch):
+    monkeypatch.setattr("monitor.store.search._COMMON_CALLS", 2)
     history.write(CALLS)
     for parameters, expected in SEARCHES:
         query = read_query(parameters)
