@@ -87,7 +87,7 @@ def read_query(parameters: Mapping[str, Any]) -> Query:
     now = datetime.now(read("zone", when.zone_named) or offset or when.local_zone())
     at = read("at", lambda text: when.span_of(text, now)) or (None, None)
     starts = at[0], read("since", lambda text: when.start_of(text, now))
-    ends = at[1], read("until", lambda text: when.end_of(text, now))
+    ends = at[1], read("until", lambda text: when.end_of(text, now, starts[1]))
     return Query(
         text=read("q"),
         number=read("number"),

@@ -4,7 +4,8 @@ dateutil reads dates and clock times. This module adds the relative words, and d
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -35,6 +36,17 @@ class _Time(NamedTuple):
     is_instant: bool = False
     """A clock time, as against a day or a longer period."""
     is_rough: bool = False
+    cycle: relativedelta | None = None
+    """How often it recurs, if the text left out the day, the week or the year."""
+
+    def until(self, since: datetime | None) -> datetime:
+        """As the end of a period. From Monday until Friday reaches a Friday that is still to come."""
+        until = self.start if self.is_instant else self.end
+        if since and self.cycle and until <= since:
+            until += self.cycle
+        if since and until <= since:
+            raise _AmbiguousError("ends before the period starts")
+        return until
 
 
 class _AmbiguousError(ValueError):
@@ -57,34 +69,42 @@ def span_of(text: str, now: datetime) -> tuple[datetime, datetime]:
 
     Without a zone it is in that of `now`. Without a day or a year it is the latest that has begun.
     """
-    time = _read(text, now)
-    return (time.start - _MARGIN, time.end + _MARGIN) if time.is_rough else (time.start, time.end)
+    with _explained(text):
+        time = _read(text, now)
+        margin = _MARGIN * time.is_rough
+        return time.start.astimezone(UTC) - margin, time.end.astimezone(UTC) + margin
 
 
 def start_of(text: str, now: datetime) -> datetime:
-    return _read(text, now).start
+    with _explained(text):
+        return _read(text, now).start.astimezone(UTC)
 
 
-def end_of(text: str, now: datetime) -> datetime:
+def end_of(text: str, now: datetime, since: datetime | None = None) -> datetime:
     """Until a day includes that day. Until `2h` is until two hours ago."""
-    time = _read(text, now)
-    return time.start if time.is_instant else time.end
+    with _explained(text):
+        return _read(text, now).until(since).astimezone(UTC)
+
+
+@contextmanager
+def _explained(text: str) -> Iterator[None]:
+    try:
+        yield
+    except _AmbiguousError as error:
+        raise InputError(f"{text!r} {error}") from None
+    except (ValueError, ArithmeticError):
+        raise InputError(
+            f"{text!r} is not a time like 14:05, 'yesterday 5pm', 'Jan 4', 17:30-18:00, 'last week', 2h"
+            " or 2027-01-31T14:05:30Z"
+        ) from None
 
 
 def _read(text: str, now: datetime) -> _Time:
     words = " ".join(text.lower().replace("a.m.", "am").replace("p.m.", "pm").split())
-    try:
-        time = _period(words, now) or _range(words, now) or _single(words, now)
-        if time.start.year >= 1970 and time.end.year < 9000:
-            return time._replace(start=time.start.astimezone(UTC), end=time.end.astimezone(UTC))
-    except _AmbiguousError as error:
-        raise InputError(f"{text!r} {error}") from None
-    except (ValueError, ArithmeticError):
-        pass
-    raise InputError(
-        f"{text!r} is not a time like 14:05, 'yesterday 5pm', 'Jan 4', 17:30-18:00, 'last week', 2h"
-        " or 2027-01-31T14:05:30Z"
-    )
+    time = _period(words, now) or _range(words, now) or _single(words, now)
+    if not 1900 <= time.start.year < 9000:
+        raise ValueError("out of range")
+    return time
 
 
 def _period(words: str, now: datetime) -> _Time | None:
@@ -129,9 +149,7 @@ def _range(words: str, now: datetime) -> _Time | None:
         end = _single(last, start + timedelta(days=1) - _MARGIN - timedelta(seconds=1))
     else:
         end = _period(last, now) or _single(last, now)
-    if (until := end.start if end.is_instant else end.end) <= start:
-        raise _AmbiguousError("ends before it starts")
-    return _Time(start, until)
+    return _Time(start, end.until(start))
 
 
 def _ends_in_offset(clocks: re.Match[str]) -> bool:
@@ -159,16 +177,20 @@ def _single(words: str, now: datetime) -> _Time:
     today = day or now.astimezone(zone)
     fields = {"year": today.year, "month": today.month, "day": 1 if "month" in given else today.day} | given
     start = datetime(**fields, tzinfo=zone)
-    if not day and "year" not in given and (start - _MARGIN).timestamp() > now.timestamp():
-        start -= relativedelta(years=1) if "month" in given else relativedelta(days=1)
+    cycle = None
+    if not day and "year" not in given:
+        cycle = relativedelta(years=1) if "month" in given else relativedelta(days=1)
+        if (start - _MARGIN).timestamp() > now.timestamp():
+            start -= cycle
+    elif day and not re.search("today|yesterday|last", words):
+        cycle = relativedelta(weeks=1)
     if "hour" not in given:
-        return _Time(
-            start, start + (relativedelta(days=1) if day or "day" in given else relativedelta(months=1))
-        )
+        length = relativedelta(days=1) if day or "day" in given else relativedelta(months=1)
+        return _Time(start, start + length, cycle=cycle)
     seconds = 1 if "second" in given else 60 if "minute" in given else 3600
     # When summer time ends, the clock shows an hour twice, and either may be meant.
     ends = (start.replace(fold=fold).astimezone(UTC) + timedelta(seconds=seconds) for fold in (0, 1))
-    return _Time(start, max(ends), is_instant=True, is_rough=seconds > 1)
+    return _Time(start, max(ends), is_instant=True, is_rough=seconds > 1, cycle=cycle)
 
 
 def _named_day(words: str, now: datetime) -> tuple[datetime | None, str]:

@@ -66,6 +66,15 @@ def test_until_includes_a_day_and_stops_at_a_clock_time():
     assert end_of("9am", NOW) == start_of("9am", NOW) == end_of("1h", NOW) == NOW.replace(hour=9)
 
 
+@pytest.mark.parametrize(
+    ("since", "until", "hours"), [("9:30", "11:00", 1.5), ("monday", "friday", 120), ("Mar 30", "Apr 2", 96)]
+)
+def test_a_period_that_has_begun_may_end_in_the_future(since, until, hours):
+    start = start_of(since, NOW)
+    assert span_of(f"{since} to {until}", NOW) == (start, end := end_of(until, NOW, start))
+    assert (end - start).total_seconds() == 3600 * hours
+
+
 @pytest.mark.parametrize("text", ["", "soon", "25:00", "2027-02-30", "9999-12-31", "14"])
 def test_other_times_are_refused_with_examples(text):
     with pytest.raises(InputError, match="like 14:05"):
@@ -74,7 +83,11 @@ def test_other_times_are_refused_with_examples(text):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("01/02/2027", "day or the month"), ("14:05 IST", "unknown zone"), ("Jan 5 to Jan 3", "ends before")],
+    [
+        ("01/02/2027", "day or the month"),
+        ("14:05 IST", "unknown zone"),
+        ("today to yesterday", "ends before"),
+    ],
 )
 def test_an_ambiguous_time_is_refused_with_the_cause(text, cause):
     with pytest.raises(InputError, match=cause):
