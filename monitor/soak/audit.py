@@ -27,7 +27,7 @@ _AUDIBLE_CALL_SECONDS = 5.0  # Of a call this long, something must have been hea
 _HANDSHAKE_SECONDS = 2.5  # And a call this long must have its keys.
 _UNHEARD_SECONDS = 10.0
 _REVIEW_SECONDS = 4.0  # How often, and how far behind the clock.
-_HEAD_SECONDS = 8.0
+_HEAD_SECONDS, _LAST_WINDOW_SECONDS = 8.0, 3.0
 _CLIPPED_MOS = 4.0
 _STEP_SECONDS = 10.0
 
@@ -100,7 +100,9 @@ class Audit:
 
     def take_head(self, at_once: bool) -> Audio | None:
         """The first seconds, once they are complete."""
-        is_complete = time.time() > min(self.answered_at + _HEAD_SECONDS, self.closed_at + 1)
+        is_complete = time.time() > min(
+            self.answered_at + _HEAD_SECONDS, self.closed_at + _LAST_WINDOW_SECONDS
+        )
         if self.head is None or not (is_complete or at_once):
             return None
         pieces, self.head = self.head or [Audio(np.zeros(0, np.float32), 8000)], None

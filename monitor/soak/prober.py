@@ -20,7 +20,7 @@ from monitor.soak.pace import Pace
 from monitor.soak.ports import Ports
 from monitor.soak.prompt import Prompt
 from monitor.soak.router import Router
-from monitor.soak.run import SAMPLE_SECONDS, Monitoring, new_tally, poll_seconds
+from monitor.soak.run import SAMPLE_SECONDS, Monitoring, keep_collecting, new_tally, poll_seconds
 from monitor.soak.script.script import Script
 from monitor.soak.session import Session, Test
 from monitor.soak.tally import Tally
@@ -75,6 +75,7 @@ class Prober:
             )
             stack.enter_context(self._sender)
             monitor.start(self._keep_sampling(monitor))
+            monitor.start(keep_collecting(len(self._targets)))
             group = await stack.enter_async_context(asyncio.TaskGroup())
             for number, target in enumerate(self._targets):
                 wait = number * min(target.interval_seconds / len(self._targets), _STAGGER_SECONDS)

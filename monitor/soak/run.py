@@ -1,6 +1,7 @@
 """A whole soak test: the monitor, the calls, and the verdict so far."""
 
 import asyncio
+import gc
 import heapq
 import logging
 import math
@@ -43,6 +44,7 @@ Monitoring = Callable[..., AbstractAsyncContextManager[Monitor]]
 SAMPLE_SECONDS = 1.0
 MAX_WORST_CALLS = 50
 _REPORT_SECONDS = 3.0
+_COLLECTION_SECONDS, _COLLECTION_SECONDS_PER_CALL = 5.0, 0.05  # Each takes longer with more calls up.
 
 _log = logging.getLogger(__name__)
 
@@ -105,6 +107,7 @@ class Run:
         tally.rules.started_at = time.time()
         monitor.start(self._keep_sampling(monitor))
         monitor.start(self._keep_reporting())
+        monitor.start(keep_collecting(test.role.calls))
         return Media(
             ports=ports,
             sender=self._sender,
@@ -165,6 +168,13 @@ class Run:
                     _log.warning("cannot write the report in %s: %s", folder, error.strerror)
                 self._has_warned = True
         return verdict
+
+
+async def keep_collecting(calls: int) -> None:
+    """Free the cycles that ended calls leave. Python would let 100 MB gather, and then stall for long."""
+    while True:
+        await asyncio.sleep(max(_COLLECTION_SECONDS, calls * _COLLECTION_SECONDS_PER_CALL))
+        gc.collect()
 
 
 def new_tally(test: Test, prompt: Prompt, pace: Pace, router: Router, is_quiet: bool = False) -> Tally:

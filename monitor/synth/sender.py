@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 import socket
 import threading
 import time
@@ -43,13 +44,13 @@ class Sender:
 
     def __init__(self, capacity: int) -> None:
         self.stalls: deque[tuple[float, float]] = deque(maxlen=100)
-        """When the latest times began and ended, by the system's clock, in which it could not run at all."""
+        """When the latest times began and ended, by the system's clock, in which it was held up."""
         self._timetable = Timetable(capacity)
         self._free = list(reversed(range(capacity)))
         self._agenda: list[tuple[float, int, Sending]] = []  # A heap, by when each stream needs planning.
         self._tickets = itertools.count()
         self._changes: deque[Sending] = deque()  # With a lock, a busy sender would hold its callers up.
-        self._stopping = False
+        self._stopping, self._least_ahead_seconds = False, math.inf
         self._thread = threading.Thread(target=self._run, name="sender", daemon=True)
 
     @property
@@ -83,6 +84,7 @@ class Sender:
         """Start a stream to an IP address and port. `protect` turns each packet into SRTP."""
         started_at = time.monotonic() + after_seconds - source.seconds
         sending = Sending(source, started_at, protect, via.fileno(), socket_address(via.family, *to))
+        self._least_ahead_seconds = min(self._least_ahead_seconds, source.ahead_seconds)
         self._changes.append(sending)
         return sending
 
@@ -108,16 +110,22 @@ class Sender:
         heapq.heappush(self._agenda, (when, next(self._tickets), sending))
 
     def _run(self) -> None:
-        now = time.monotonic()
+        now, behind = time.monotonic(), 0
         while not self._stopping:
-            before, now = now, time.monotonic()
-            if now - before > _STALL_SECONDS:
-                self.stalls.append((time.time() - (now - before), time.time()))
+            before, now, behind_before, behind = now, time.monotonic(), behind, self.packets_behind
             self._apply_changes()
             until = time.monotonic() + _MAX_PLANNING_SECONDS
             while self._agenda and self._agenda[0][0] <= now and time.monotonic() < until:
                 self._plan(heapq.heappop(self._agenda)[2])
+            if now - before > _STALL_SECONDS:
+                self._note_stall(now - before, behind_before)
             time.sleep(_PAUSE_SECONDS)
+
+    def _note_stall(self, seconds: float, behind_before: int) -> None:
+        """One does no harm if the packets that were planned ahead have left on time."""
+        is_covered = self._agenda and seconds < self._least_ahead_seconds
+        if not is_covered or self.packets_behind > behind_before:
+            self.stalls.append((time.time() - seconds, time.time()))
 
     def _plan(self, sending: Sending) -> None:
         if sending.slot is None:
