@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import captures, files, history, outage, outputs, scorers, soak, startup, streams
+from benchmarks import captures, files, history, listeners, outage, outputs, scorers, soak, startup, streams
 from benchmarks.common import SIZES, Plan
 from monitor.engine.warmup import compile_kernels
 from tests.harness import ROOT
@@ -25,6 +25,7 @@ USUAL = {
     "codecs": captures.codecs,
     "streams": streams.streams,
     "overload": streams.overload,
+    "listeners": listeners.listeners,
     "outputs": outputs.outputs,
     "history": history.history,
     "soak": soak.soak,

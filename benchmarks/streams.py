@@ -147,6 +147,7 @@ class Watch:
     def __init__(self, pid, url, port):
         wait_for(lambda: fetch(f"{url}/readyz"), START_SECONDS)
         self._process, self._url, self.port = psutil.Process(pid), url, port
+        self.http_port = int(url.rpartition(":")[2])
         self.idle_megabytes = self.read().megabytes
 
     def read(self):
@@ -170,10 +171,10 @@ class Watch:
 
 
 @contextmanager
-def watching(plan):
+def watching(plan, *more):
     """A monitor on the last core, while this process keeps to the others."""
     port, listen, cores = free_port(socket.SOCK_DGRAM), f"127.0.0.1:{free_port()}", os.sched_getaffinity(0)
-    options = ["--udp", f"127.0.0.1:{port}", "--listen", listen, "--no-history"]
+    options = ["--udp", f"127.0.0.1:{port}", "--listen", listen, "--no-history", *more]
     options += [
         "--payload",
         f"{DYNAMIC_PAYLOAD_TYPE}=opus",

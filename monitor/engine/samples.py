@@ -32,6 +32,11 @@ class _Channel(AudioStream):
         self.codec, self._dialog = call.codec, dialog
         self._names |= {"call_id": call.call_id, "caller": call.caller, "callee": call.callee}
 
+    def update_flow(self) -> None:
+        """There are no packets to judge it by, so it is evidence only if it is listened to."""
+        super().update_flow()
+        self.flow.is_voice = self.listener.is_on
+
     def weakest_leg(self, earlier: AudioStream) -> float | None:
         """Its source has said which call it is, so the same speech elsewhere makes no leg of it."""
         return super().weakest_leg(earlier) if self.shares_call(earlier) else None

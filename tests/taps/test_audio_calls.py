@@ -85,6 +85,11 @@ def test_response_times_are_measured(voices, wait):
     assert [party.response_seconds for party in call.parties] == pytest.approx([wait, wait], abs=0.2)
 
 
+def test_a_recording_that_is_not_listened_to_is_unscored(tmp_path):
+    (call,) = monitor.analyze_calls(recorded(tmp_path / "call.wav", silence(20), silence(20)), audio=False)
+    assert call.verdict == "unscored"
+
+
 def test_a_stall_changes_nothing(voices):
     messages = senders.twilio(*voices.conversation(30))
     (steady, _), (stalled, opened) = streamed(messages), streamed(messages, stall_after=8)
