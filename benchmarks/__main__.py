@@ -12,7 +12,19 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import captures, files, history, listeners, outage, outputs, scorers, soak, startup, streams
+from benchmarks import (
+    captures,
+    evidence,
+    files,
+    history,
+    listeners,
+    outage,
+    outputs,
+    scorers,
+    soak,
+    startup,
+    streams,
+)
 from benchmarks.common import SIZES, Plan
 from monitor.engine.warmup import compile_kernels
 from tests.harness import ROOT
@@ -28,6 +40,7 @@ USUAL = {
     "listeners": listeners.listeners,
     "outputs": outputs.outputs,
     "history": history.history,
+    "evidence": evidence.evidence,
     "soak": soak.soak,
 }
 ON_REQUEST = {

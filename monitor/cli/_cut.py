@@ -12,7 +12,6 @@ from monitor.results import Call
 from monitor.settings import Settings
 from monitor.store.evidence.cutting import cut
 from monitor.store.evidence.folder import append
-from monitor.store.evidence.packets import Packets
 from monitor.store.evidence.signalling import without_secrets
 from monitor.store.query import read_query
 from monitor.taps.replay import examine
@@ -47,11 +46,9 @@ def cut_calls(capture: Path, calls: Sequence[Call], folder: Path, audio_settings
     # The audio of an SRTP call needs the keys that the kept pcap lacks.
     with TemporaryDirectory() as with_keys:
         for call, sip, media in cut(capture, calls):
-            append(
-                files[call.id], Packets.merged([Packets.of_datagrams([*map(without_secrets, sip)]), *media])
-            )
+            append(files[call.id], media.merge([*map(without_secrets, sip)]))
             if audio_settings:
-                append(Path(with_keys, call.id), Packets.merged([Packets.of_datagrams(sip), *media]))
+                append(Path(with_keys, call.id), media.merge(sip))
         for call in calls:
             if not (file := files[call.id]).exists():
                 continue

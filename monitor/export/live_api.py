@@ -12,6 +12,7 @@ from monitor.readers import as_number, naming
 from monitor.results import Call, Finding
 from monitor.store.query import read_query
 from monitor.verdict.live import Quality
+from monitor.verdict.record import utc
 
 _RECENT_MOMENTS = 24  # Two minutes, for a sparkline.
 _WORST_FIRST: tuple[Quality, ...] = ("bad", "poor", "good", "unscored")
@@ -31,11 +32,12 @@ def live_calls(snapshot: Snapshot, parameters: Mapping[str, str]) -> dict[str, A
     """The worst calls, and any named in `also`, which a page wants because it is showing them."""
     entries = [entry for entry in _entries(snapshot) if entry.record.id]
     found = _search(entries, parameters)
-    limit, also = _limit(parameters) or _LISTED_CALLS, set(parameters.get("also", "").split(","))
+    worst = found[: _limit(parameters) or _LISTED_CALLS]
+    also = set(parameters.get("also", "").split(",")) - {entry.record.id for entry in worst}
     return {
         **_totals(snapshot, entries, found),
-        "worst": [_row(entry) for entry in found[:limit]],
-        "also": [_row(entry) for entry in found[limit:] if entry.record.id in also],
+        "worst": [_row(entry, snapshot.time) for entry in worst],
+        "also": [_row(entry, snapshot.time) for entry in entries if entry.record.id in also],
     }
 
 
@@ -102,11 +104,11 @@ def _totals(snapshot: Snapshot, entries: list[Entry], found: list[Entry]) -> dic
     }
 
 
-def _row(entry: Entry) -> dict[str, Any]:
+def _row(entry: Entry, now: float) -> dict[str, Any]:
     """The call's record, with how it sounds now in place of its streams' whole course."""
     record, quality, open_findings, streams = entry
     return {
-        **plain(record),
+        **plain(replace(record, ended_at=utc(now))),
         "quality": quality,
         "open_findings": plain(open_findings),
         "mos": plain(min((own.score.mos for own in streams if own.score.mos), default=None)),

@@ -41,6 +41,17 @@ def test_streams_come_call_by_call_with_the_worst_first():
         assert {status(f"{url}?limit={limit}") for limit in ("-1", "x", "1" * 30)} == {400}
 
 
+def test_live_calls_come_worst_first_with_any_others_that_the_page_shows():
+    with serving([live(1), live(2, 3.0), live(3, 4.2)]) as server:
+        answer = fetch_json(f"{server.url}/api/live?q=bad&also=call-1,call-2,gone")
+        assert [[call["id"] for call in answer[name]] for name in ("worst", "also")] == [
+            ["call-2"],
+            ["call-1"],
+        ]
+        assert fetch_json(f"{server.url}/api/live/call-3")["verdict"] == "good"
+        assert status(f"{server.url}/api/live/gone") == 404
+
+
 def test_health_and_readiness_follow_the_monitor():
     with serving() as server:
         server.ready = False

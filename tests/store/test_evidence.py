@@ -150,7 +150,7 @@ def between(version):
 @given(st.lists(between(4) | between(6), min_size=1, max_size=8))
 def test_what_is_written_is_read_back(tmp_path_factory, sent):
     file = tmp_path_factory.mktemp("evidence") / "file"
-    append(file, Packets.merged([Packets.of_datagrams(sent[:3]), Packets.of_datagrams(sent[3:])]))
+    append(file, Packets.of_datagrams(sent[3:]).merge(sent[:3]))
     assert packets_in(file) == in_order(sent)
 
 

@@ -1,7 +1,7 @@
 """The latest media packets of all calls, from which those of a call are taken once it is found bad."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,38 +46,37 @@ class MediaBuffer:
             self.complete_since = min(chunks[0].end, chunk.end)
             self.size_bytes -= chunks.popleft().packets.size_bytes
 
-    def select(self, wanted: Sequence[Wanted]) -> list[list[Packets]]:
+    def select(self, wanted: Sequence[Wanted]) -> Iterator[Packets]:
         start, end = min(own.start for own in wanted), max(own.end for own in wanted)
         chunks = (chunk for chunk in self._chunks.copy() if chunk.end > start and chunk.start <= end)
         return select((chunk.packets for chunk in chunks), wanted)
 
 
-def select(chunks: Iterable[Packets], wanted: Sequence[Wanted]) -> list[list[Packets]]:
-    """For each of `wanted`, its packets. One pass serves them all, since an outage spoils many calls."""
-    if not (owners := sorted((path, index) for index, own in enumerate(wanted) for path in own.paths)):
-        return [[] for _ in wanted]
-    paths = np.unique([path for path, _ in owners])
-    start = np.full(len(paths), np.inf)  # The earliest that is wanted of each path.
-    np.minimum.at(
-        start, np.searchsorted(paths, [path for path, _ in owners]), [wanted[at].start for _, at in owners]
-    )
-    found = []
-    for packets in chunks:
-        places = np.searchsorted(paths, packets.paths).clip(max=len(paths) - 1)
-        found.append(
-            packets.take(np.flatnonzero((paths[places] == packets.paths) & (packets.times > start[places])))
-        )
-    if not found:
-        return [[] for _ in wanted]
-    pool = Packets.merged(found)
+def select(chunks: Iterable[Packets], wanted: Sequence[Wanted]) -> Iterator[Packets]:
+    """The packets of each of `wanted`, in order. One pass serves all, since an outage spoils many calls."""
+    pool = _pool(chunks, wanted)
     order = np.argsort(pool.paths, kind="stable")
-    by_path, parts = pool.paths[order], []
+    by_path = pool.paths[order]
     for own in wanted:
-        runs = (
-            order[np.searchsorted(by_path, path) : np.searchsorted(by_path, path, "right")]
-            for path in own.paths
+        paths = np.fromiter(own.paths, np.int64)
+        runs = zip(
+            by_path.searchsorted(paths).tolist(), by_path.searchsorted(paths, "right").tolist(), strict=True
         )
-        parts.append(
-            [pool.take(run[(pool.times[run] > own.start) & (pool.times[run] <= own.end)]) for run in runs]
-        )
-    return parts
+        indexes = np.concatenate([order[:0], *(order[first:last] for first, last in runs)])
+        times = pool.times[indexes]
+        is_wanted = (times > own.start) & (times <= own.end)
+        yield pool.take(indexes[is_wanted][np.argsort(times[is_wanted], kind="stable")])
+
+
+def _pool(chunks: Iterable[Packets], wanted: Sequence[Wanted]) -> Packets:
+    """The packets on any wanted path, from the earliest time that is wanted of it."""
+    earliest = {0: np.inf}  # So that it is never empty.
+    for own in wanted:
+        earliest |= {path: min(own.start, earliest.get(path, np.inf)) for path in own.paths}
+    paths, starts = map(np.array, zip(*sorted(earliest.items()), strict=True))
+    found = [Packets.of_datagrams([])]
+    for packets in chunks:
+        places = paths.searchsorted(packets.paths).clip(max=len(paths) - 1)
+        is_wanted = (paths[places] == packets.paths) & (packets.times > starts[places])
+        found.append(packets if is_wanted.all() else packets.take(np.flatnonzero(is_wanted)))
+    return Packets.joined(found)

@@ -16,7 +16,7 @@ _MARGIN_SECONDS = 2.0  # For the last RTCP. Ports are used again by later calls.
 
 def cut(
     capture: str | PathLike[str], calls: Sequence[Call]
-) -> Iterator[tuple[Call, list[Datagram], list[Packets]]]:
+) -> Iterator[tuple[Call, list[Datagram], Packets]]:
     """Each call's SIP and media, a part at a time and in order."""
     wanted = [_media_of(call) for call in calls]
     owners = {call_id: index for index, call in enumerate(calls) for call_id in call.call_ids}

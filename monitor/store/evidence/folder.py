@@ -50,7 +50,8 @@ def append(path: Path, packets: Packets) -> None:
     with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         size = file.tell()
         try:
-            file.write((b"" if size else FILE_HEADER) + packets.data.tobytes())
+            file.write(b"" if size else FILE_HEADER)
+            file.write(packets.data.data)
             file.flush()
         except OSError:
             with suppress(OSError):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from monitor.engine.snapshot import LiveStream, Progress, Snapshot
 from monitor.results import Call, Finding, Stream
 from monitor.settings import Settings
-from monitor.store.evidence.buffer import MediaBuffer, Wanted, select
+from monitor.store.evidence.buffer import MediaBuffer, Wanted
 from monitor.store.evidence.folder import Folder, append
 from monitor.store.evidence.packets import Packets, media_rows, paths_of
 from monitor.store.evidence.signalling import SipBuffer, SipMessages, without_secrets
@@ -70,10 +70,9 @@ class Keeper:
         self._has_warned = False
 
     def start(self) -> None:
-        self.add(
-            PacketBatch.of("evidence", [])
-        )  # These two compile the kernels, before any packet waits for them.
-        select([Packets.of_datagrams([])], [Wanted(paths_of([("127.0.0.1:1", "127.0.0.1:3")]), 0.0, 0.0)])
+        """Compiles the kernels first, so that no packet waits for them."""
+        self.add(PacketBatch.of("evidence", []))
+        next(self._media.select([Wanted(paths_of([("127.0.0.1:1", "127.0.0.1:3")]), 0.0, 0.0)]))
         self._thread.start()
 
     def wait(self) -> None:
@@ -192,7 +191,7 @@ class Keeper:
                     if not file.exists():
                         self._folder.file(earlier).rename(file)
             others = [*map(without_secrets, write.sip), *omission_notes(*write.omitted)]
-            append(file, packets := Packets.merged([Packets.of_datagrams(others), *media]))
+            append(file, packets := media.merge(others))
             total += len(packets.data)
         return total
 

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -44,15 +45,20 @@ class Packets(NamedTuple):
         return cls.of(batch.packets, batch.data)
 
     @classmethod
-    def merged(cls, parts: Sequence["Packets"]) -> "Packets":
-        """All of them, in order of time."""
+    def joined(cls, parts: Sequence["Packets"]) -> "Packets":
         starts = np.cumsum([0, *(len(part.data) for part in parts)])
-        whole = cls(
+        return cls(
             np.concatenate([part.times for part in parts]),
             np.concatenate([part.paths for part in parts]),
             np.concatenate([part.ends + start for part, start in zip(parts, starts, strict=False)]),
             np.concatenate([part.data for part in parts]),
         )
+
+    def merge(self, datagrams: Sequence[Datagram]) -> "Packets":
+        """With these too, in order of time. Its own packets must be in order."""
+        if not datagrams:
+            return self
+        whole = Packets.joined([Packets.of_datagrams(datagrams), self])
         return whole.take(np.argsort(whole.times, kind="stable"))
 
     @property
@@ -65,14 +71,16 @@ class Packets(NamedTuple):
 
 def paths_of(pairs: Iterable[tuple[str, str]]) -> set[int]:
     """The `paths` of the RTP between each stream's `src` and `dst`, and of the RTCP on the ports above."""
-    paths = set()
-    for pair in pairs:
-        try:
-            src, dst = (Endpoint.of(own.host, own.port) for own in map(Address.parse, pair))
-        except ValueError:  # A sound device, or another source of samples.
-            continue
-        paths |= {_path(*src.host, src.port + step, *dst.host, dst.port + step) for step in (0, 1)}
-    return paths
+    return {path for pair in pairs for path in _paths_between(*pair)}
+
+
+@lru_cache(maxsize=16_384)
+def _paths_between(*addresses: str) -> list[int]:
+    try:
+        src, dst = (Endpoint.of(own.host, own.port) for own in map(Address.parse, addresses))
+    except ValueError:  # A sound device, or another source of samples.
+        return []
+    return [_path(*src.host, src.port + step, *dst.host, dst.port + step) for step in (0, 1)]
 
 
 @kernel
