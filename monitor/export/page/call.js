@@ -3,7 +3,7 @@
 const FINDINGS_AT_FIRST = 4;
 
 function FindingLine({ call, finding, Extra }) {
-  const { kind, severity, summary, host, group, start_seconds } = finding, side = whoseSide(call, host);
+  const { kind, severity, summary, host, group, start_seconds } = finding, side = whoseSide(call, finding);
   const place = [side ? `${side}, ${host}` : host, group !== host && `(${group})`].filter(Boolean).join(" ");
   const started = timeInto(call, start_seconds);
   return html`<li class="finding ${COLOURS[severity]}">

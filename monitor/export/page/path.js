@@ -38,18 +38,24 @@ function findingsOn(call, side, sender) {
   const hosts = hopsOf(call).flatMap(({ near, far }) => [near, far]);
   if (side === "callee") hosts.reverse();
   const hasEntered = ({ host, measures }) =>
-    measures.reported_loss_ratio != null ? hosts[hosts.indexOf(host) - 1] === sender : hosts.indexOf(host) <= hosts.indexOf(sender);
+    measures.reported_loss_ratio != null ? hosts[hosts.lastIndexOf(host) - 1] === sender : hosts.indexOf(host) <= hosts.indexOf(sender);
   return call.findings.filter((finding) =>
     finding.kind === "talker_echo" // It travels in the other party's stream.
       ? finding.side !== side && hasEntered(finding)
       : !finding.side || (finding.side === side && hasEntered(finding)));
 }
 
-// On whose side a host is, in words.
-function whoseSide(call, host) {
+// The parties on whose side a finding may lie. If both are on its host, as in a test, its direction tells.
+function sidesAtFault(call, { host, kind, side, measures }) {
   const sides = SIDES.filter((side) => partyOf(call, side)?.host === host);
+  if (sides.length < 2 || !side) return sides;
+  return [kind === "talker_echo" || measures.reported_loss_ratio != null ? otherSide(side) : side];
+}
+
+function whoseSide(call, finding) {
+  const sides = sidesAtFault(call, finding);
   if (sides.length === 1) return `the ${sides[0]}'s side`;
-  return !sides.length && isRelay(call, host) ? "the relay" : null;
+  return !sides.length && isRelay(call, finding.host) ? "the relay" : null;
 }
 
 // Whether one hop ends at it, or at another of its addresses, and the next goes on from there.
@@ -61,7 +67,8 @@ function isRelay(call, host) {
 
 function Host({ call, host, side }) {
   const party = partyOf(call, side), isParty = party?.host === host;
-  const fault = call.findings.find((finding) => finding.host === host && finding.severity !== "note");
+  const isHere = (finding) => finding.host === host && (!isParty || sidesAtFault(call, finding).includes(side));
+  const fault = call.findings.find((finding) => finding.severity !== "note" && isHere(finding));
   const role = isParty ? (side === "caller" ? "Caller" : "Callee") : isRelay(call, host) ? "Relay" : "Host";
   return html`<div class="host ${fault ? `faulty ${COLOURS[fault.severity]}` : ""}">
     <b>${role}</b>

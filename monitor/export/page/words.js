@@ -57,7 +57,7 @@ const KINDS = {
   delay: "Long delay",
   garbled: "Garbled audio",
   noise: "Noise",
-  echo: "Room echo",
+  echo: "Echo",
   clipping: "Clipping",
   distortion: "Distortion",
   bandwidth: "Muffled",
@@ -68,7 +68,8 @@ const kindOf = (kind) => KINDS[kind] ?? spaced(kind);
 
 const SIDES = ["caller", "callee"];
 const otherSide = (side) => SIDES[1 - SIDES.indexOf(side)];
-const hostOf = (address) => address.replace(/:\d+$/, "").replace(/^\[(.*)\]$/, "$1");
+// Audio that came as samples has an address such as `call.wav#channel 1`.
+const hostOf = (address) => address.split("#").at(-1).replace(/:\d+$/, "").replace(/^\[(.*)\]$/, "$1");
 const withoutDomain = (address) => address.replace(/\b(?:sips?|tel):([^@;>]*)[^>]*/, "$1");
 const partyOf = (call, side) => call.parties[SIDES.indexOf(side)];
 

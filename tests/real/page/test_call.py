@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from monitor.export.page import report_page
 from monitor.verdict.live import LiveCall
-from tests.captures import frame, in_order, pcap
+from tests.captures import BOB, Dialog, frame, in_order, judged, lose, pcap, voice
 from tests.export.made import past_call, serving
 from tests.harness import CALLSCOPE, ROOT
 from tests.real.page.site import HOSTILE, TOKEN, fits, lossy_call, lossy_traffic
@@ -36,6 +36,14 @@ def test_the_top_says_what_when_and_on_whose_side_and_the_rest_shows_which_direc
     assert bands == [0, 1]
     expect(page.locator(".ladder .arrow")).to_have_text(["INVITE", "200 (INVITE)", "BYE", "200 (BYE)"])
     assert page.title().startswith(HOSTILE)
+
+
+def test_two_parties_on_one_host_are_told_apart(page, tmp_path):
+    near, dialog = BOB._replace(port=30000), Dialog(caller=BOB._replace(port=30000))
+    back = lose(voice(20, BOB, near, ssrc=2), 0.25)
+    show(page, tmp_path, *judged(dialog.invite(), voice(20, near), back, dialog.bye(20), audio=False))
+    expect(page.locator("#findings")).to_contain_text("the callee's side")
+    expect(page.locator(".host.faulty")).to_contain_text("Callee")
 
 
 def test_the_charts_zoom_and_follow_the_window(page, tmp_path):
