@@ -1,8 +1,11 @@
 """What the history costs to write, to search and to sum up, in both databases."""
 
 import sqlite3
+import time
+import uuid
 import zlib
 from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 
 import psycopg
@@ -16,6 +19,7 @@ from monitor.store.records import encode
 from monitor.store.search import conditions, in_period
 from monitor.store.sqlite import History
 from monitor.store.summary import KEYS, summarise
+from tests.captures import ALICE, BOB, Dialog, judged, voice
 from tests.export.made import NOW, past_call
 from tests.postgres import Postgres
 
@@ -42,6 +46,23 @@ def history(plan):
         sqlite, postgres = (dict([*searches(place, calls), *summaries(place)]) for place in places)
     rows = [(job, 1000 * sqlite[job], 1000 * postgres[job]) for job in sqlite]
     yield Table(f"A history of {calls:,} calls", ["Job", "SQLite, ms", "PostgreSQL, ms"], rows)
+    yield Table(
+        "A call of 3 minutes and two streams, in SQLite",
+        ["Job", "ms of CPU"],
+        list(_writes(path.with_name("writes"))),
+    )
+
+
+def _writes(path):
+    """One call a transaction, which is the worst case."""
+    [call] = judged(Dialog().invite(), voice(180), voice(180, BOB, ALICE, ssrc=2))
+    with closing(History(path, 36500, 1000)) as kept:
+        for job, in_progress in [("Saving it in progress", True), ("Storing it at its end", False)]:
+            copies = [replace(call, id=uuid.uuid4().hex, in_progress=in_progress) for _ in range(1000)]
+            began = time.process_time()
+            for copy in copies:
+                kept.write([copy])
+            yield job, 1000 * (time.process_time() - began) / len(copies)
 
 
 def large_history(plan):

@@ -1,12 +1,13 @@
 """Finding past calls. `Query.matches` applies the same conditions to a call in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    FromClause,
     Table,
     and_,
     false,
@@ -26,7 +27,7 @@ from monitor.store.writing import readable
 
 Condition = ColumnElement[bool]
 
-_COMMON_CALLS = 20_000
+_COMMON_CALLS, _RECENT_CALLS = 20_000, 100_000
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
 
@@ -38,17 +39,21 @@ class Page(NamedTuple):
 
 
 def find(db: Connection, query: Query, limit: int, after: str | None = None) -> Page:
-    wanted = select(calls.c.ended_at, calls.c.id).where(
-        *in_period(db, calls, query),
-        *conditions(query),
-        *(_is_labelled(db, *label) for label in query.labels),
-    )
+    latest = select(calls.c.ended_at, calls.c.id).where(*in_period(db, calls, query))
     if after:
         ended_at, id = _read_cursor(after)
-        wanted = wanted.where(
-            tuple_(calls.c.ended_at, calls.c.id) < tuple_(literal(ended_at, Time), literal(id))
-        )
-    rows = db.execute(wanted.order_by(calls.c.ended_at.desc(), calls.c.id.desc()).limit(limit + 1)).all()
+        cursor = tuple_(literal(ended_at, Time), literal(id))
+        latest = latest.where(tuple_(calls.c.ended_at, calls.c.id) < cursor)
+    latest = latest.order_by(calls.c.ended_at.desc(), calls.c.id.desc())
+    wanted = [*conditions(query), *(_is_labelled(db, *label) for label in query.labels)]
+    rows: Sequence[Any] = ()
+    if db.dialect.name == "postgresql" and 0 < len(query.terms) == len(wanted):
+        # Its index for text would fetch every call of a common number, where the latest calls fill a page.
+        recent = latest.add_columns(calls.c.numbers, calls.c.words).limit(_RECENT_CALLS).subquery()
+        first = select(recent.c.ended_at, recent.c.id).where(*(_meets(term, recent) for term in query.terms))
+        rows = db.execute(first.order_by(recent.c.ended_at.desc(), recent.c.id.desc()).limit(limit + 1)).all()
+    if len(rows) <= limit:
+        rows = db.execute(latest.where(*wanted).limit(limit + 1)).all()
     ids = [row.id for row in rows[:limit]]
     stored = {row.id: row.record for row in db.execute(select(records).where(records.c.id.in_(ids)))}
     found = list(readable((stored[id] for id in ids if id in stored), compressed=True))
@@ -85,11 +90,11 @@ def conditions(query: Query) -> Iterator[Condition]:
         yield _is_known_as(calls.c.call, "call_id", query.call[:MAX_NAME_LENGTH])
 
 
-def _meets(term: Term) -> Condition:
-    in_numbers = or_(false(), *(_holds(calls.c.numbers, number) for number in term.numbers))
+def _meets(term: Term, table: FromClause = calls) -> Condition:
+    in_numbers = or_(false(), *(_holds(table.c.numbers, number) for number in term.numbers))
     if len(term.numbers) > 1:  # All spellings end in the shortest, so one look-up rules out most calls.
-        in_numbers = and_(_holds(calls.c.numbers, term.numbers[-1].strip()), in_numbers)
-    return in_numbers if term.word is None else or_(in_numbers, _holds(calls.c.words, term.word))
+        in_numbers = and_(_holds(table.c.numbers, term.numbers[-1].strip()), in_numbers)
+    return in_numbers if term.word is None else or_(in_numbers, _holds(table.c.words, term.word))
 
 
 def _holds(column: ColumnElement[Any], text: str) -> Condition:

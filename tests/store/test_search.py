@@ -94,7 +94,7 @@ def test_pages_neither_skip_nor_repeat_a_call(history):
     history.write([past_call(n, ago=timedelta(microseconds=n // 3 + 1)) for n in range(20)])
     seen, after = [], None
     for newer in range(100, 105):
-        found, after = search(history.location, Query(), 4, after)
+        found, after = search(history.location, Query(text="pcmu" * (newer % 2)), 4, after)
         seen += numbers(found)
         history.write([past_call(newer)])
     assert (sorted(seen), after) == (list(range(20)), None)
