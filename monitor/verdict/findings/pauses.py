@@ -11,6 +11,7 @@ from monitor.verdict.spans import Span, intersection, length, overlap, union
 
 # "Hello?" and "Can you hear me?" are short, and a wait for the answer follows.
 _TRY_SECONDS, _SHORTEST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS, _TRIES_SHARE = 2.2, 1.1, 8.0, 0.6
+_WORD_SECONDS = 0.35
 _RELAYED_SPEECH_SECONDS = 3.0
 _SHORTEST_BEEP_SECONDS = 0.23  # A clear vowel can pass for a shorter tone.
 _GREETING_SECONDS, _BEEP_SECONDS, _TALKED_OVER_SECONDS = 30.0, 2.0, 2.0
@@ -46,11 +47,11 @@ def follows_a_beep(direction: Direction, time: float) -> bool:
 def tries_in_vain(direction: Direction, stretch: Span) -> bool:
     """Whether its talk in that time is mostly short calls, each followed by a wait."""
     spurts, dialog = intersection(direction.talk, [stretch]), direction.hop.leg.dialog
-    if len(spurts) < policy.TRIES - 1:
+    if len(spurts) < policy.TRIES / 2:
         return False
     # The loudest syllables of a faint talker, or of a tune, are short too, but no wait lies between them.
     sounds = union(spurts, intersection(direction.sound(Sound.OTHER), [stretch]), bridge=SPURT_GAP_SECONDS)
-    spurts = [span for span in sounds if overlap(spurts, *span)]
+    spurts = [span for span in sounds if overlap(spurts, *span) or span[1] - span[0] >= _WORD_SECONDS]
     run = longest = tries = 0
     for (start, end), following in zip_longest(spurts, spurts[1:]):
         wait_seconds = following[0] - end if following else _SHORTEST_WAIT_SECONDS

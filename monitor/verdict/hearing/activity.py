@@ -111,7 +111,8 @@ def _burst(rows: Floats, floor_db: float, loudest_db: float) -> int:
         return Sound.TONE.value
     if _is_static(rows):
         return Sound.STATIC.value
-    if len(rows) >= ROWS_PER_SECOND and not _changes(rows):  # Noise that began after a deeper silence.
+    # Noise stands out too, after a deeper silence.
+    if (peak < _TALK_DB and voiced < _VOICED_ROWS) or (len(rows) >= ROWS_PER_SECOND and not _changes(rows)):
         return Sound.NOISE.value
     if peak < min(loudest_db - _UNDER_TALKER_DB, floor_db + _OVER_DIN_DB):  # The din behind a talker.
         return Sound.BACKGROUND.value

@@ -103,12 +103,13 @@ def _extend(
     band_powers(spectra, weights, powers)
     lowest_bin = round(_RANGES_HZ[0][0] * 2 * (len(weights) - 1) / (per_row * ROWS_PER_SECOND)) - 1
     for t in range(len(starts)):
-        total = np.float32(1e-12)
-        for power in spectra[t]:
+        spectrum, below, total = spectra[t][lowest_bin:], np.float32(0), np.float32(1e-12)
+        for power in spectra[t][:lowest_bin]:
+            below += power
+        for power in spectrum:
             total += power
-        spectrum = spectra[t][lowest_bin:]
         powers[t, EDGES] = min(powers[t, LEVEL + 1], powers[t, LEVEL + 2])
-        powers[t, CONCENTRATION] = dot(spectrum, spectrum) / (total * total)
+        powers[t, CONCENTRATION] = dot(spectrum, spectrum) / (total * (total + below))
         for column in range(COLUMNS):
             decibels = 10 * np.log10(powers[t, column] + np.float32(1e-10))
             ring[(first + t) % KEPT_ROWS, column] = min((decibels - SILENCE_DB) * _STEPS_PER_DB + 0.5, 255)
