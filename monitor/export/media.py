@@ -42,7 +42,8 @@ class MediaTap(ConnectionTap):
         if not self._token and _is_from_another_site(request):
             raise web.HTTPForbidden(text="A web page may not send audio here.\n")
         if not (self.has_room and request.transport):
-            self.note_refused(f"it is starting, or {MAX_CONNECTIONS} are connected already")
+            if self.links:
+                self.note_refused(f"{MAX_CONNECTIONS} are connected already")
             raise web.HTTPServiceUnavailable(text="The monitor is starting, or full.\n")
         socket = web.WebSocketResponse(
             protocols=_SUBPROTOCOLS, max_msg_size=MAX_MESSAGE_BYTES, compress=False, decode_text=False

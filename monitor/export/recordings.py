@@ -11,6 +11,8 @@ from monitor.audio.files import Samples
 from monitor.errors import InputError
 from monitor.export.records import private
 
+_MAX_NAME_CHARACTERS = 200  # A recording's label holds its whole path.
+
 
 class Recordings:
     """A file for each stream and sample rate. None is held open, since there may be thousands."""
@@ -20,7 +22,7 @@ class Recordings:
         self.files: set[Path] = set()
 
     def add(self, stream_id: int, label: str, samples: Samples, rate: int, time: float) -> None:
-        name = re.sub(r"[^\w.]+", "-", label, flags=re.ASCII).strip("-")
+        name = re.sub(r"[^\w.]+", "-", label, flags=re.ASCII).strip("-")[-_MAX_NAME_CHARACTERS:]
         path = self._folder / f"{stream_id:04}-{name}-{rate}Hz.wav"
         try:
             with self._open(path, rate) as file:

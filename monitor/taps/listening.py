@@ -30,6 +30,7 @@ IDLE_SECONDS = 3600.0
 _LOOPBACK = ipaddress.ip_network("127.0.0.0/8"), ipaddress.ip_network("::1")
 _BATCH_BYTES = 8192
 _CHECK_SECONDS, _STEADY_MESSAGES = 1.0, 10
+_BUSY_CONNECTIONS = 20  # With fewer, reads are not batched: that delays a stream's last messages.
 _MAX_WARNINGS = 32
 
 _log = logging.getLogger(__name__)
@@ -155,8 +156,9 @@ class ConnectionTap:
         """Its connections have ended with `run`."""
 
     def _check(self, now: float) -> None:
+        is_busy = len(self.links) >= _BUSY_CONNECTIONS
         for link in list(self.links.values()):
-            link.batch_reads(link.may_batch and link.messages >= _STEADY_MESSAGES)
+            link.batch_reads(is_busy and link.may_batch and link.messages >= _STEADY_MESSAGES)
             if link.messages and link.is_greeted:
                 link.active_at = now
             elif now - link.active_at > (IDLE_SECONDS if link.is_greeted else GREETING_SECONDS):

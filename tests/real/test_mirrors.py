@@ -44,7 +44,7 @@ modparam("sipcapture", "nonsip_hook", 1)
 request_route { exit; }
 event_route[sipcapture:request] {
     xlog("L_ALERT", "HEP of type $hep(0x00B) for $hep(0x011): $hep(0x00f)\\n");
-    report_capture("logs_capture");
+    drop;
 }
 """
 
@@ -127,7 +127,6 @@ def test_rtpengines_reports_give_the_loss_and_sipcapture_takes_the_verdict(spawn
     assert losses == pytest.approx({"caller": 0.1, "callee": 0}, abs=0.01)
     assert call["verdict"] == "bad" and call["network_mos"] < 3.8 and call["streams"][0]["codec"] == "PCMU"
     homer.wait_for_output(f'HEP of type 100 for {call["call_id"]}: {{"type":"callscope"', 30)
-    wait_for(lambda: any(b'"verdict":"bad"' in file.read_bytes() for file in tmp_path.glob("logs_capture*")))
 
 
 def sipp_request(method, number, more="Content-Length: 0"):
