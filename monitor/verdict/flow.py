@@ -17,6 +17,7 @@ SPURT_GAP_SECONDS = 0.5
 """Shorter pauses lie within one talk spurt."""
 _ECHO_MEMORY_SECONDS = 60.0
 _OPEN_MICROPHONE_DB = -30.0
+_FLUENT_RATIO = 0.7
 _MAX_ENTRIES = 2048
 _LONGEST_PACKET_SECONDS = 0.04  # A sender that suppresses silence has fewer packets than its time would hold.
 
@@ -109,6 +110,8 @@ class Flow:
         self.scored: Spans = []
         self.clear: Spans = []
         """When it scored `HIDDEN_LOSS_MOS` or more."""
+        self.fluent: Spans = []
+        """When the scorer heard speech with hardly a pause."""
         self.not_speech: Spans = []
         self.low_windows: list[LowWindow] = []
         self.level_dbov: float | None = None
@@ -155,6 +158,8 @@ class Flow:
                 extend(self.not_speech, start, end, bridge)
             return
         extend(self.scored, start, end, bridge)
+        if (window.measures.get("speech_ratio") or 0.0) >= _FLUENT_RATIO:
+            extend(self.fluent, start, end, bridge)
         if window.mos >= policy.HIDDEN_LOSS_MOS:
             extend(self.clear, start, end, bridge)
         if (level_dbov := window.measures.get("speech_level_dbov")) is not None:
@@ -195,7 +200,7 @@ class Flow:
 
     def forget_before(self, time: float) -> None:
         """Drop the evidence that grows with every second. Its findings have been settled."""
-        for spans in (*self.sounds, self.keyed, self.scored, self.clear, self.not_speech):
+        for spans in (*self.sounds, self.keyed, self.scored, self.clear, self.fluent, self.not_speech):
             drop_before(spans, time)
         for spans in (self.flowing, self.unheard, self.unseen):
             del spans[: sum(end < time for _, end in spans[1:])]  # The last one before that time stays.

@@ -2,9 +2,11 @@
 
 from monitor.calls.links import Link
 from monitor.verdict.call import MAX_LEGS, Leg, Placement
+from monitor.verdict.flow import Flow
 from monitor.wire.sip import user_of
 
 _ANSWERED_TOGETHER_SECONDS = 2.0
+_TURN_SECONDS = 20.0
 _MAX_KEYS = 64  # Of one leg, and so many matches of its speech too.
 
 _Key = tuple[object, ...]
@@ -14,8 +16,8 @@ class Joiner:
     def __init__(self) -> None:
         self._offers: dict[_Key, Leg] = {}
         self._keys: dict[Leg, set[_Key]] = {}
-        self._matches: dict[Leg, set[tuple[int, Leg, int]]] = {}
-        """For a leg: a side of it, and the leg and side in which that side's speech was heard first."""
+        self._matches: dict[Leg, dict[tuple[int, Leg, int], float]] = {}
+        """For a leg: when a side of it last carried speech that a side of another leg had carried before."""
 
     def follow_signalling(self, leg: Leg) -> None:
         assert leg.dialog
@@ -55,11 +57,13 @@ class Joiner:
         That alone may be an announcement that two callers hear. A relay passes speech on in both directions.
         """
         (leg, flow), (earlier_leg, earlier_flow) = later, earlier
-        if leg.call is not earlier_leg.call:
-            if len(matches := self._matches.setdefault(leg, set())) < _MAX_KEYS:
-                matches.add((flow.side, earlier_leg, earlier_flow.side))
-            is_mutual = (1 - earlier_flow.side, leg, 1 - flow.side) in self._matches.get(earlier_leg, ())
-            if is_mutual or _is_plainly_relayed(later, earlier):
+        if leg.call is not earlier_leg.call and _may_be_relayed(flow, earlier_flow):
+            now, matches = flow.listened_until, self._matches.setdefault(leg, {})
+            matches[flow.side, earlier_leg, earlier_flow.side] = now
+            if len(matches) > _MAX_KEYS:
+                del matches[next(iter(matches))]
+            mirrored_at = self._matches.get(earlier_leg, {}).get((1 - earlier_flow.side, leg, 1 - flow.side))
+            if (mirrored_at and now - mirrored_at < _TURN_SECONDS) or _is_plainly_relayed(later, earlier):
                 join(earlier_leg, leg, is_reversed=later.side != earlier.side)
         if leg.call is earlier_leg.call and len(flow.earlier) < _MAX_KEYS:
             flow.earlier.add(earlier_flow)
@@ -78,6 +82,12 @@ def join(one: Leg, other: Leg, is_reversed: bool = False) -> None:
         for leg in newer.legs:
             leg.is_reversed ^= is_reversed
         older.absorb(newer)
+
+
+def _may_be_relayed(flow: Flow, earlier: Flow) -> bool:
+    """Two flows from one host, or to one, are side by side, unless the audio passes through that host."""
+    is_parallel = flow.src.host == earlier.src.host or flow.dst.host == earlier.dst.host
+    return flow.src.host == earlier.dst.host or not is_parallel
 
 
 def _is_plainly_relayed(later: Placement, earlier: Placement) -> bool:

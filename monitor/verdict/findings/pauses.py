@@ -11,7 +11,7 @@ from monitor.verdict.spans import Span, intersection, length, overlap, union
 
 # "Hello?" and "Can you hear me?" are short, and a wait for the answer follows.
 _TRY_SECONDS, _SHORTEST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS, _TRIES_SHARE = 2.2, 1.1, 8.0, 0.6
-_WORD_SECONDS = 0.35
+_WORD_SECONDS, _FLUENT_SHARE = 0.35, 0.3
 _RELAYED_SPEECH_SECONDS = 3.0
 _SHORTEST_BEEP_SECONDS = 0.23  # A clear vowel can pass for a shorter tone.
 _GREETING_SECONDS, _BEEP_SECONDS, _TALKED_OVER_SECONDS = 30.0, 2.0, 2.0
@@ -49,6 +49,10 @@ def tries_in_vain(direction: Direction, stretch: Span) -> bool:
     spurts, dialog = intersection(direction.talk, [stretch]), direction.hop.leg.dialog
     if len(spurts) < policy.TRIES / 2:
         return False
+    if overlap(direction.spans(lambda flow: flow.fluent), *stretch) > _FLUENT_SHARE * (
+        stretch[1] - stretch[0]
+    ):
+        return False  # Noise hides all but its loudest words.
     # The loudest syllables of a faint talker, or of a tune, are short too, but no wait lies between them.
     sounds = union(spurts, intersection(direction.sound(Sound.OTHER), [stretch]), bridge=SPURT_GAP_SECONDS)
     spurts = [span for span in sounds if overlap(spurts, *span) or span[1] - span[0] >= _WORD_SECONDS]
