@@ -31,13 +31,16 @@ PROMPT_SECONDS = 30
 def captures(plan):
     prompt, speech = _prompt(plan)
     encoded, streams, calls = encode(speech, RATE), plan.pick(10, 100), plan.pick(50, 1000)
+    conversations = plan.pick(12, 120)
     traffic = {
+        f"{conversations} conversations of 60 s": _conversations(plan, conversations, 60),
         f"{streams} streams of 200 s": _streams(encoded, streams, 200),
         f"{calls:,} SIP calls of 10 s": (flow for number in range(calls) for flow in _call(encoded, number)),
     }
     commands = {
         "`tshark -z rtp,streams`": TSHARK if shutil.which("tshark") else None,
         "`analyze --no-audio`": [*ANALYZE, "--no-audio"],
+        "`analyze --calls`": [*ANALYZE, "--calls"],
         "`analyze --report`": [*ANALYZE, "--reference", prompt, "--report", plan.folder / "report"],
     }
     small, large = write_small_capture(plan), plan.folder / "large.pcap"
@@ -113,8 +116,8 @@ def _encode(speech, codec):
     return Encoded(form, 0.02, *to_rows(payloads))
 
 
-def _flow(encoded, seconds, seed, src, dst, start):
-    packets = Source(encoded, NETWORK, seed=seed, first=97 * seed).take(
+def _flow(encoded, seconds, seed, src, dst, start, shifts=True):
+    packets = Source(encoded, NETWORK, seed=seed, first=97 * seed * shifts).take(
         round(seconds / encoded.packet_seconds)
     )
     return Flow(packets, src, dst, EPOCH + start)
@@ -127,8 +130,19 @@ def _streams(encoded, count, seconds):
         )
 
 
-def _call(encoded, number, seconds=10, per_second=10):
-    """The SIP and both streams of one call."""
+def _conversations(plan, count, seconds, turn_seconds=4):
+    """Calls with no prompt, whose parties take turns. Each turn is another stretch of the speech."""
+    random, turn = np.random.default_rng(0), turn_seconds * RATE
+    speech = plan.speech(600)
+    for number in range(count):
+        sides = random.normal(0, 5e-4, (2, seconds * RATE)).astype(np.float32)
+        for index, start in enumerate(random.integers(len(speech) - turn, size=seconds // turn_seconds)):
+            sides[index % 2, index * turn :][: turn - RATE // 2] += speech[start:][: turn - RATE // 2]
+        yield from _call(encode(sides[0], RATE), number, seconds, back=encode(sides[1], RATE))
+
+
+def _call(encoded, number, seconds=10, per_second=10, back=None):
+    """The SIP and both streams of one call. Unless `back` is given, each starts somewhere in `encoded`."""
     ends, start = (("192.0.2.1", 10000 + 2 * number), ("192.0.2.2", 30000 + 2 * number)), number / per_second
     dialog = Dialog(f"call-{number}", *(Endpoint.of(*end) for end in ends))
     for message in (*dialog.invite(start - 0.1), *dialog.bye(start + seconds + 0.1)):
@@ -136,8 +150,8 @@ def _call(encoded, number, seconds=10, per_second=10):
         yield Flow(
             packet, *((str(end.address), end.port) for end in (message.src, message.dst)), message.time
         )
-    yield _flow(encoded, seconds, 2 * number, *ends, start)
-    yield _flow(encoded, seconds, 2 * number + 1, *reversed(ends), start)
+    yield _flow(encoded, seconds, 2 * number, *ends, start, shifts=not back)
+    yield _flow(back or encoded, seconds, 2 * number + 1, *reversed(ends), start, shifts=not back)
 
 
 def _protected(flow):

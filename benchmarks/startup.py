@@ -46,7 +46,7 @@ def first_run(plan):
     empty = {**os.environ, "NUMBA_CACHE_DIR": str(plan.folder / "kernels-of-score")}
     rows = [
         ("`score`, an 8 s pair", run(score, env=empty).seconds),
-        ("`make demo` in a fresh clone, until its first score", _demo_seconds(plan.folder)),
+        ("`make demo` in a fresh clone, until its first finding", _demo_seconds(plan.folder)),
     ]
     yield Table("The first run", ["Command", "Seconds"], rows)
 
@@ -57,7 +57,7 @@ def _demo_seconds(folder):
     environment = {"NUMBA_CACHE_DIR": str(folder / "kernels-of-demo"), "PYTHONPATH": ""}
     began, demo = time.monotonic(), Process(command, folder / "demo.log", env=environment)
     try:
-        demo.wait_for_output(" mos=", seconds=600)
+        demo.wait_for_output(" kind=", seconds=600)
         return time.monotonic() - began
     finally:
         demo.kill_group()
