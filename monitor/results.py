@@ -29,6 +29,7 @@ Cause = Literal[
     "distortion",
     "dead_air",
 ]
+Sound = Literal["speech", "music", "tones", "modem", "static", "noise", "silence"]
 AudioFault = Literal["one_way", "missing"]
 FindingKind = Literal[Cause, AudioFault, "talker_echo", "delay", "no_speech", "garbled"]
 Severity = Literal["note", "poor", "bad"]
@@ -86,6 +87,8 @@ class Window(Score):
 
     start_seconds: float
     end_seconds: float
+    sound: Sound = "speech"
+    """What the window holds. Too little speech to score is still `speech`."""
     reference_seconds: float | None = None
     """Where in its prompt the stream is when the window ends."""
 

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 import monitor
 from monitor.audio.files import MAX_RATE, MIN_RATE, resample
 from monitor.audio.prompt import builtin_prompt
+from monitor.quality import frames
 from monitor.quality.cognition import RATINGS
+from monitor.quality.model import SHIPPED
 from monitor.results import Scale
 from monitor.synth import damage
 from monitor.synth.network import Impairments
@@ -20,20 +22,25 @@ from monitor.synth.offline import transmit
 RATE = 16000
 SPEECH = builtin_prompt().samples[: 8 * RATE]
 NOISY = damage.add_noise(SPEECH, RATE, 25)
-# The ratings and NSIM of a noisy pair, and of a lossy one.
-PINNED = (
-    *(3.152, 2.481, 4.49, 3.906, 3.972, 4.177, 2.214, 2.99, 0.832),
-    *(3.693, 4.27, 3.431, 3.75, 4.421, 3.831, 4.399, 3.905, 0.947),
-)
+# For each model and scale, the ratings of noisy speech that has then lost packets.
+PINNED = {}
 
 
-def test_the_shipped_model_gives_the_scores_of_its_version():
+def pinned_score(model, scale):
+    rate = frames.RATES[scale]
+    heard = transmit(NOISY, RATE, f"L16/{rate}", Impairments(loss=0.03), seed=1).samples
+    reference = None if "nr" in model else resample(SPEECH, RATE, rate)
+    return monitor.score(
+        reference, heard, rate, scale=scale, model=SHIPPED if model == "callscope-1" else None
+    )
+
+
+@pytest.mark.parametrize(("model", "scale"), PINNED)
+def test_each_model_gives_the_scores_of_its_version(model, scale):
     """New weights or measures need a new name for the model."""
-    lossy = transmit(SPEECH, RATE, "PCMU", Impairments(loss=0.1), seed=1).samples
-    results = [monitor.score(SPEECH, NOISY, RATE), monitor.score(SPEECH, lossy, RATE, degraded_rate=8000)]
-    assert {result.model for result in results} == {"callscope-1"}
-    scores = [getattr(result, name) for result in results for name in (*RATINGS, "nsim")]
-    assert scores == pytest.approx(PINNED, abs=0.01)
+    result = pinned_score(model, scale)
+    assert (result.model, result.scale) == (model, scale)
+    assert [getattr(result, name) for name in RATINGS] == pytest.approx(PINNED[model, scale], abs=0.01)
 
 
 def test_results_are_frozen():

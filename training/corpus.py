@@ -15,7 +15,7 @@ from monitor.lab.manifest import read_manifest
 from monitor.lab.parallel import on_all_cores
 from monitor.quality.cognition import RATINGS
 from training import anchors, ladders, remade
-from training.material import DATA, talkers
+from training.material import DATA, measures_model, talkers
 
 SETS = ("tcd_voip", "tu_berlin", "voicemos24", "genspeech")
 # So many conditions of each set were not looked at while the measures were being chosen.
@@ -83,6 +83,7 @@ def _measured(reference: Audio, degraded: Audio) -> tuple[np.ndarray, np.ndarray
         [degraded.samples],
         reference.rate,
         degraded_rate=degraded.rate,
+        model=measures_model(),
         on_window=lambda _, evidence: found.append(evidence),
     )
     return np.array([each.measures for each in found]), np.array([each.speech_ratio for each in found])

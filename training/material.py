@@ -6,11 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from monitor.audio.files import Audio, read_audio
+from monitor.quality.model import SHIPPED, Model, load_model
 
 DATA = Path(__file__).parent.parent.parent / "shared" / "data"
 NOMINAL_DBOV = -26.0
 # Every fourth English talker, German or Dutch sentence, and noise is kept for checks.
 _KEPT_FOR_CHECKS = 4
+
+
+@cache
+def measures_model() -> Model:
+    """The shipped model without its network, which may be the very thing in training."""
+    return load_model(SHIPPED)
 
 
 def _split(paths: list[Path], checks: bool) -> list[Path]:

@@ -19,7 +19,7 @@ from monitor.lab.parallel import on_all_cores
 from monitor.lab.scoring import Files, Streaming
 from monitor.lab.statistics import Values, rising_cubic
 from monitor.quality.forms import FORMS, Cubic, Network, Regression, inputs_of
-from monitor.quality.model import Model, load_model
+from monitor.quality.model import SHIPPED, Model, load_model
 from monitor.quality.svr import SupportVectors
 from monitor.quality.verdict import Evidence, judge
 
@@ -49,7 +49,7 @@ class Recipe:
     """Whether the default form owes nothing to the shipped MOS."""
 
     def fit(self, examples: Sequence[Example]) -> Model:
-        base = load_model()
+        base = load_model(SHIPPED)
         if self.form == "default":
             return self._fit_default(examples, base)
         ratings = np.array([example.rating for example in examples])

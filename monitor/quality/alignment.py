@@ -12,6 +12,7 @@ from monitor.jit import kernel, vector_kernel
 from monitor.quality.frames import FRAME_MS, MARGIN_MS, Floats, stretch_of
 
 Lags = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 BLOCK_MS = 100
 BLOCK_FRAMES = BLOCK_MS // FRAME_MS
@@ -22,11 +23,14 @@ _NEAR_MS = 16
 # What a change of lag costs, in units of one perfectly matching block: the cheaper of a slide and a step.
 _SLIDE_COST_PER_MS = np.float32(0.025)
 _STEP_COST, _STEP_COST_PER_MS = np.float32(0.35), np.float32(0.002)
+_WAIT_COST = np.float32(0.15)  # For falling behind by any time in a pause. That skips none of the reference.
 # Of two paths that correlate alike, prefer the one that lays pauses on pauses.
 _MISMATCH_COST = np.float32(0.02)
-_SURE_MATCH = 0.5
+_CLEAR_MATCH, _SURE_MATCH, _LOST_MATCH = 0.6, 0.5, 0.4
 # Variation under this share of the speech power is noise, and counts for little.
 _FAINT = 1e-5
+_BUSY = 40  # A block with this many times as much holds speech.
+_LOUD = 0.005  # From this share of the speech power, it is clear speech.
 _MEMORY = np.float32(0.6)
 _SHIFT_COST = 0.002
 STRETCH_MS = 12
@@ -44,24 +48,80 @@ def follow_lag(
     two signals' recent level from call to call: a match must agree with it, so an echo is not taken for the
     talker.
     """
-    ahead = max(blocks, len(ours) // BLOCK_MS)
+    ahead, shared, sent = max(blocks, len(ours) // BLOCK_MS), loudness[0], loudness[1]
     scale = _scale(
         stretch_of(ours, 0, ahead * BLOCK_MS), stretch_of(theirs, offset, ahead * BLOCK_MS), loudness
     )
+    known_scale = float(((sent + 1e-9) / (shared + 1e-9)) ** 2) if sent else scale
+    paused = _quiet_blocks(ours, 0, ahead, _BUSY * _FAINT * level / known_scale**2)
+    if sent and _is_late(paused, _quiet_blocks(theirs, offset, ahead, _LOUD * level)):
+        scale, loudness[0], loudness[1] = known_scale, shared, sent  # Silence says nothing of our level.
+    no_pauses = np.zeros(ahead, np.bool_)
     if anchored:
         fits, busy = _fits(ours, scale, theirs, offset, blocks, _NEAR_MS, level)
-        changes, matches = _best_path(fits, anchored)
+        changes, matches = _best_path(fits, anchored, no_pauses)
         sure = True
         for block in range(blocks):
             sure &= matches[block] > _SURE_MATCH or not busy[block]
         if sure:
             return changes, matches
-    fits, _ = _fits(ours, scale, theirs, offset, ahead, REACH_MS, level)
-    changes, matches = _best_path(fits, anchored)
+    fits, busy = _fits(ours, scale, theirs, offset, ahead, REACH_MS, level)
+    changes, matches = _best_path(fits, anchored, no_pauses)
     if abs(changes[-1]) > REACH_MS // 3:  # On the move, the path may have run out of room.
         fits, _ = _fits(ours, scale, theirs, offset, ahead, 3 * REACH_MS, level)
-        changes, matches = _best_path(fits, anchored)
+        changes, matches = _best_path(fits, anchored, no_pauses)
+    if _has_odd_pause(paused, busy, matches):
+        fits, _ = _fits(ours, known_scale, theirs, offset, ahead, 3 * REACH_MS, level)
+        other_changes, other_matches = _best_path(fits, anchored, paused)
+        if _is_clearly_better(other_changes, other_matches, changes, matches):
+            changes, matches, loudness[0], loudness[1] = other_changes, other_matches, shared, sent
     return changes[:blocks], matches[:blocks]
+
+
+@kernel
+def _is_clearly_better(changes: Lags, matches: Floats, old_changes: Lags, old_matches: Floats) -> bool:
+    """Whether a path matches surely where it goes another way. In noise, some path always fits a bit."""
+    gain = best = 0.0
+    for block in range(len(changes)):
+        if abs(changes[block] - old_changes[block]) > STRETCH_MS:
+            gain, best = gain + matches[block] - old_matches[block], max(best, float(matches[block]))
+    return gain > _SURE_MATCH and best > _CLEAR_MATCH
+
+
+@vector_kernel
+def _quiet_blocks(envelope: Floats, start: int, blocks: int, power: float) -> Flags:
+    """Which blocks vary by less than that power."""
+    quiet, stretch = np.empty(blocks, np.bool_), stretch_of(envelope, start, blocks * BLOCK_MS)
+    for block in range(blocks):
+        quiet[block] = _centre(stretch[block * BLOCK_MS :], 1.0) <= power * BLOCK_MS
+    return quiet
+
+
+@kernel
+def _is_late(paused: Flags, reference_quiet: Flags) -> bool:
+    """Whether we speak at all, and yet are silent for two blocks in a row of the reference's clear speech."""
+    speaks = is_late = False
+    for block in range(len(paused)):
+        speaks |= not paused[block]
+        if _may_wait(paused, block):
+            is_late |= not (reference_quiet[block] or reference_quiet[block + 1])
+    return speaks and is_late
+
+
+@kernel
+def _has_odd_pause(paused: Flags, busy: Flags, matches: Floats) -> bool:
+    """Whether the reference speaks in a pause of ours, or our speech since a pause matches nothing."""
+    speaks, spoken, total = False, 0, 0.0
+    for is_paused in paused:
+        speaks |= not is_paused
+    for block in range(len(matches) - 1, -1, -1):
+        if not paused[block]:
+            spoken, total = spoken + 1, total + matches[block]
+            continue
+        is_late = speaks and block > 0 and paused[block - 1] and busy[block]
+        if is_late or (spoken >= 2 and total < _LOST_MATCH * spoken):
+            return True
+    return False
 
 
 @vector_kernel
@@ -94,7 +154,7 @@ def _centre(block: Floats, scale: float) -> np.float32:
 @vector_kernel
 def _fits(
     ours: Floats, scale: float, theirs: Floats, offset: int, blocks: int, reach: int, level: float
-) -> tuple[Floats, NDArray[np.bool_]]:
+) -> tuple[Floats, Flags]:
     """Each block's fit at each lag within `reach`, up to 1, and whether either signal is busy in it."""
     lags, length = 2 * reach, blocks * BLOCK_MS
     ours, theirs = stretch_of(ours, 0, length), stretch_of(theirs, offset - reach, length + lags)
@@ -111,7 +171,7 @@ def _fits(
             balance = np.float32(4) * our_energy * their_energies[lag] * inverse * inverse
             mismatch = abs(our_energy - their_energies[lag]) * inverse
             fit[lag] = agreement * agreement * balance - _MISMATCH_COST * mismatch
-        busy[block] = our_energy + their_energies[reach] > 40 * floor
+        busy[block] = our_energy + their_energies[reach] > _BUSY * floor
     return fits, busy
 
 
@@ -144,7 +204,7 @@ def _correlate(block: Floats, theirs: Floats, out: Floats) -> None:
 
 
 @vector_kernel
-def _best_path(fits: Floats, anchored: bool) -> tuple[Lags, Floats]:
+def _best_path(fits: Floats, anchored: bool, paused: Flags) -> tuple[Lags, Floats]:
     blocks, lags = fits.shape
     reach = lags // 2
     totals = np.empty((blocks, lags), np.float32)
@@ -156,6 +216,11 @@ def _best_path(fits: Floats, anchored: bool) -> tuple[Lags, Floats]:
         for lag in range(lags):
             total[lag] = arrival[lag] + fit[lag]
         _spread(total, arrival)
+        if _may_wait(paused, block):
+            best = np.float32(-1e9)
+            for lag in range(lags - 1, -1, -1):
+                best = max(best, total[lag])
+                arrival[lag] = max(arrival[lag], best - _WAIT_COST)
 
     changes, matches = np.empty(blocks, np.int64), np.empty(blocks, np.float32)
     chosen = reach
@@ -163,11 +228,19 @@ def _best_path(fits: Floats, anchored: bool) -> tuple[Lags, Floats]:
         total, pull = totals[block], np.float32(1 if block < blocks - 1 else 0.001)
         for lag in range(lags):
             arrival[lag] = total[lag] - pull * _change_cost(lag - chosen)
+        if block < blocks - 1 and _may_wait(paused, block):
+            for lag in range(chosen, lags):
+                arrival[lag] = max(arrival[lag], total[lag] - _WAIT_COST)
         for lag in range(lags):
             if arrival[lag] > arrival[chosen]:
                 chosen = lag
         changes[block], matches[block] = chosen - reach, fits[block, chosen]
     return changes, matches
+
+
+@kernel
+def _may_wait(paused: Flags, block: int) -> bool:
+    return block + 1 < len(paused) and paused[block] and paused[block + 1]
 
 
 @vector_kernel

@@ -1,7 +1,7 @@
 """A model's weights and name, and the file that holds them: versioned JSON, plain data only."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,9 @@ from monitor.quality.forms import Regression, from_data, numbers_of, to_data
 from monitor.readers import read_limited
 
 FORMAT = 1
+NAME = "callscope-2"
 SHIPPED = Path(__file__).with_name("model.json")
+"""The shipped model without its network, which is `callscope-1`."""
 _MAX_MEGABYTES = 20
 # Fitted weights are under 10. Within these limits, no product of a weight and a measure overflows float32.
 _LARGEST_WEIGHT, _SMALLEST_SCALE, _LARGEST_EXPONENT = 1e6, 1e-6, 10
@@ -49,6 +51,8 @@ class Model:
     weights: Weights
     mapping: Regression | None = None
     """If there is one, it gives the MOS, and the weights all the rest."""
+    uses_network: bool = False
+    """Only the shipped model does. A file holds no network, so its scores stay as they were fitted."""
 
 
 def load_model(path: Path | None = None) -> Model:
@@ -72,7 +76,7 @@ def save_model(model: Model, path: Path) -> None:
 
 @cache
 def _shipped() -> Model:
-    return _read(SHIPPED)
+    return replace(_read(SHIPPED), name=NAME, uses_network=True)
 
 
 def _read(path: Path) -> Model:

@@ -8,9 +8,9 @@ from monitor.quality.frames import FRAME_MS, MARGIN_MS, Floats
 from monitor.quality.tape import Tape
 from monitor.quality.track import Track
 
-FACED, MATCH, LAG_CHANGE = range(3)
-"""Whether the row has a reference frame at all; how well its block matched; by how many ms the lag moved."""
-_NOTES = 3
+FACED, MATCH, LAG_CHANGE, NUMBER, _NOTES = range(5)
+"""Whether the row has a reference frame at all; how well its block matched; by how many ms the lag moved;
+which of the reference's frames it has."""
 # Under any match, so that frames which face something are never traded for frames which face nothing.
 _NO_MATCH = -0.03
 
@@ -83,7 +83,7 @@ def _paired(
         row, block, number = pairs[t], min(t // BLOCK_FRAMES, len(changes) - 1), numbers[t] - first
         row[MATCH] = _NO_MATCH
         if 0 <= number < len(theirs):
-            row[FACED], row[MATCH] = 1, matches[block]
+            row[FACED], row[MATCH], row[NUMBER] = 1, matches[block], numbers[t]
             if t == block * BLOCK_FRAMES:
                 row[LAG_CHANGE] = changes[block] - changes[block - 1] if block else changes[0]
             their_half, our_half, their_frame, our_frame = (

@@ -12,15 +12,17 @@ from monitor.quality.frames import FRAME_MS, RATES, Floats, band_count, scale_of
 from monitor.quality.library import Library, Match
 from monitor.quality.measures.comparison import speech_frames
 from monitor.quality.model import Model, load_model
+from monitor.quality.no_reference.activations import Activations
+from monitor.quality.no_reference.background import BackgroundTalk
 from monitor.quality.no_reference.bandwidth import BandWatch
 from monitor.quality.no_reference.network import shipped_network
-from monitor.quality.no_reference.opinion import Opinion, after, listen
+from monitor.quality.no_reference.opinion import Unrated, after, listen
 from monitor.quality.other_sounds import has_other_talk, has_progress_tone, is_fainter, is_music
 from monitor.quality.pairs import halves, unpaired
+from monitor.quality.pauses import without_longer_pauses
 from monitor.quality.pooling import GOOD_MOS, Summary
 from monitor.quality.search import Searcher
 from monitor.quality.tape import Tape
-from monitor.quality.texture import Excerpt
 from monitor.quality.track import Peer, Track, excerpt_of
 from monitor.quality.verdict import Evidence, judge
 from monitor.results import Scale, Score, Window
@@ -75,6 +77,7 @@ class Scorer:
         self._hop_ms = round(hop_seconds * 1000 / BLOCK_MS) * BLOCK_MS
         self._window_ms = round(window_seconds * 1000 / BLOCK_MS) * BLOCK_MS
         self._summary, self._band_watch, self._on_window = Summary(), BandWatch(), on_window
+        self._background = BackgroundTalk()
         self._windows: list[Window] = []
         self._is_due = False  # Whether the window that ends at the follower's cursor is yet to be judged.
         self._begin(0.0, known)
@@ -131,11 +134,20 @@ class Scorer:
         self._searcher = Searcher(self._library, self._tape, self._sample_rate, started_at, alone_ms)
         self._searcher.own.peer = self._peer
         self._follower = Follower(self._tape, self._searcher, self._window_ms, self._hop_ms, known)
+        self._activations = self._searcher.own.activations = Activations(shipped_network(), self._window_ms)
 
     def _step(self, step_ms: int) -> None:
         self._judge()
         self._follower.advance(step_ms)
+        if self._model.uses_network and (self._follower.track or self._follower.last_track):
+            self._run_network(self._follower.cursor, step_ms)
         self._is_due = self._follower.cursor >= self._window_ms
+
+    def _run_network(self, end: int, step_ms: int) -> None:
+        """For the score against a reference. While a prompt is followed, only the tape has the audio."""
+        self._activations.catch_up(self._searcher.own, end - self._window_ms, end)
+        if end - (start := max(end - step_ms, self._activations.end)) >= BLOCK_MS:
+            self._activations.extend(self._tape.aligned_excerpt(start, end), start)
 
     def _judge(self) -> None:
         if self._is_due:
@@ -155,11 +167,12 @@ class Scorer:
             return alone
         if alone and is_mix and alone.state != "non_speech":
             return alone
+        pairs = without_longer_pauses(pairs, track.level) if track else pairs
         speech = speech_frames(pairs, track.level) if track else 0
         if track and speech >= max(min(_SPEECH_FRAMES, _SPEECH_SHARE * len(pairs)), _FEWEST_SPEECH_FRAMES):
             return self._against(track, pairs, speech, timed, alone)
         if track and track is follower.track and not track.is_leg:
-            return timed(state="silent")
+            return timed(state="silent", sound="speech" if speech else "silence")
         return alone or self._alone(timed)
 
     def _against(
@@ -169,13 +182,14 @@ class Scorer:
         follower, shared_rate = self._follower, min(self._sample_rate, track.sample_rate)
         rate, upstream = RATES[self._scale] if self._scale else shared_rate, None
         if track.is_leg:
-            rate = self._rate_of(self._recent(self._searcher.own).frames, rate)
-            opinion = listen(self._recent(track, follower.lag), band_count(rate), shipped_network())
-            if not isinstance(opinion, Opinion):
-                return timed(state=opinion)
+            rate = self._rate_of(rate)
+            opinion = listen(track, *self._span(follower.lag), band_count(rate))
+            if isinstance(opinion, Unrated):
+                return timed(**opinion._asdict())
             upstream = opinion
+        pooled = self._activations.pooled(follower.cursor - self._window_ms, follower.cursor)
         evidence = Evidence.of(
-            pairs, band_count(rate), band_count(min(rate, shared_rate)), track.level, speech
+            pairs, band_count(rate), band_count(min(rate, shared_rate)), track.level, speech, pooled
         )
         fields = judge(evidence, self._model)
         if upstream and max(fields["mos"], before := upstream.ratings["mos"]) < GOOD_MOS:
@@ -184,6 +198,7 @@ class Scorer:
                 return alone
         window = timed(
             state="scored",
+            sound=alone.sound if alone else "silence" if evidence.is_all_dead else "speech",
             method="reference",
             scale=scale_of(rate),
             reference=track.name,
@@ -198,21 +213,24 @@ class Scorer:
         return window
 
     def _alone(self, timed: partial[Window]) -> Window:
-        excerpt = self._recent(self._searcher.own)
-        rate = self._rate_of(excerpt.frames, RATES[self._scale] if self._scale else self._sample_rate)
-        opinion = listen(excerpt, band_count(rate), shipped_network())
-        if not isinstance(opinion, Opinion):
-            return timed(state=opinion)
+        rate = self._rate_of(RATES[self._scale] if self._scale else self._sample_rate)
+        opinion = listen(self._searcher.own, *self._span(), band_count(rate))
+        opinion = self._background.checked(opinion, self._origin + self._follower.cursor / 1000)
+        if isinstance(opinion, Unrated):
+            return timed(**opinion._asdict())
         return timed(state="scored", method="no_reference", scale=scale_of(rate), **opinion.fields())
 
-    def _recent(self, track: Track, lag: int = 0) -> Excerpt:
+    def _span(self, lag: int = 0) -> tuple[int, int]:
         end = self._follower.cursor + lag
-        return track.excerpt(end - max(self._window_ms, _LEAST_CONTEXT_MS), end)
+        return end - max(self._window_ms, _LEAST_CONTEXT_MS), end
 
-    def _rate_of(self, frames: Floats, rate: float) -> float:
+    def _rate_of(self, rate: float) -> float:
         """A call is not blamed for a telephone at its far end, unless a scale is forced."""
-        is_watched = not self._scale and rate >= RATES["wideband"]
-        return RATES["narrowband"] if is_watched and self._band_watch.is_telephone_band(frames) else rate
+        if self._scale or rate < RATES["wideband"]:
+            return rate
+        frames = self._searcher.own.excerpt(*self._span()).frames
+        is_narrow = self._activations.is_telephone_band = self._band_watch.is_telephone_band(frames)
+        return RATES["narrowband"] if is_narrow else rate
 
 
 def compile_kernels() -> None:
@@ -223,7 +241,9 @@ def compile_kernels() -> None:
     scorer.push(bursts)
     scorer.finish()
     excerpt = excerpt_of(bursts, RATES["wideband"])
-    listen(excerpt, band_count(RATES["wideband"]), shipped_network())
+    alone = Scorer(Library({}), 8000)
+    alone.push(bursts)
+    alone.finish()
     BandWatch().is_telephone_band(excerpt.frames)
     pairs = unpaired(1, excerpt.frames.shape[1])
     halves(pairs)

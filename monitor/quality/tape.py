@@ -1,17 +1,27 @@
 """The recent samples of one signal, at the rate of its scale, with their envelope."""
 
+from typing import NamedTuple
+
 import numpy as np
 import soxr
 from numpy.typing import NDArray
 
 from monitor.quality.frames import FRAME_MS, RATES, Floats, envelope_of, frames_at, front_end, spectra_at
 from monitor.quality.shelf import Shelf
-from monitor.quality.texture import Excerpt, tables_for, textures_of
+from monitor.quality.texture import WIDTH, Excerpt, tables_for, textures_of
 from monitor.results import Scale
 
 _EMPTY = np.empty(0, np.float32)
 CONTEXT_MS = 2
 """A millisecond's envelope needs this much on either side of it."""
+_JITTER_MS = 4  # Frames whose spacing is off by this much in all still count as one after another.
+
+
+class _Analysis(NamedTuple):
+    starts: NDArray[np.int64]
+    spectra: Floats
+    """Of the frame before the first, and then of each frame."""
+    frames: Floats
 
 
 class Tape:
@@ -26,6 +36,7 @@ class Tape:
         self._shelf = Shelf(compact and sample_rate == RATES[scale])  # A resampler overshoots full scale.
         self._chunks: list[Floats] = []
         self._length = 0
+        self._latest: _Analysis | None = None
         self._resampler = None
         if sample_rate != RATES[scale]:
             self._resampler = soxr.ResampleStream(sample_rate, RATES[scale], 1)
@@ -60,7 +71,7 @@ class Tape:
             self._shelf.add(self._loaded)
         for chunk in self._chunks:
             self._shelf.add(chunk)
-        self._loaded, self._chunks = _EMPTY, []
+        self._loaded, self._chunks, self._latest = _EMPTY, [], None
 
     def _forget(self, start: int) -> None:
         if (dropped := start - self.start) > 0:
@@ -68,20 +79,33 @@ class Tape:
             self._loaded = self._loaded[dropped * self.front.samples_per_ms :]
 
     def frames(self, starts: NDArray[np.int64]) -> Floats:
-        starts = starts - self.start
-        spectra = spectra_at(self.front, self._loaded, starts)
-        return frames_at(self.front, self._loaded, self.envelope, starts, spectra)
+        self._latest = self._analysed(starts)
+        return self._latest.frames
 
     def grid_frames(self, start: int, end: int) -> Floats:
         """One frame after another, from `start` for as long as they fit before `end`."""
-        return self.frames(np.arange(start, end - FRAME_MS + 1, FRAME_MS))
+        return self._analysed(np.arange(start, end - FRAME_MS + 1, FRAME_MS)).frames
 
     def excerpt(self, start: int, end: int) -> Excerpt:
         """`grid_frames`, with their textures."""
-        start, signals = start - self.start, (self._loaded, self.envelope)
-        starts = np.arange(start - FRAME_MS, end - self.start - FRAME_MS + 1, FRAME_MS)
-        spectra = spectra_at(self.front, self._loaded, starts)
-        return Excerpt(
-            frames_at(self.front, *signals, starts[1:], spectra[1:]),
-            textures_of(tables_for(spectra.shape[1]), *signals, spectra, start),
-        )
+        return self._textured(self._analysed(np.arange(start, end - FRAME_MS + 1, FRAME_MS)), start)
+
+    def aligned_excerpt(self, start: int, end: int) -> Excerpt:
+        """`excerpt`, shifted by up to half a frame if that lets it reuse the latest `frames`."""
+        if (latest := self._latest) and len(latest.starts) == (end - start) // FRAME_MS:
+            first, steps = int(latest.starts[0]), latest.starts[1:] - latest.starts[:-1]
+            if abs(first - start) <= FRAME_MS // 2 and abs(steps - FRAME_MS).sum() <= _JITTER_MS:
+                return self._textured(latest, first)
+        return self.excerpt(start, end)
+
+    def _analysed(self, starts: NDArray[np.int64]) -> _Analysis:
+        places = np.concatenate((starts[:1] - FRAME_MS, starts)) - self.start
+        spectra = spectra_at(self.front, self._loaded, places)
+        frames = frames_at(self.front, self._loaded, self.envelope, places[1:], spectra[1:])
+        return _Analysis(starts, spectra, frames)
+
+    def _textured(self, analysis: _Analysis, start: int) -> Excerpt:
+        if not len(analysis.frames):
+            return Excerpt(analysis.frames, np.empty((0, WIDTH), np.uint8))
+        tables, signals = tables_for(analysis.spectra.shape[1]), (self._loaded, self.envelope)
+        return Excerpt(analysis.frames, textures_of(tables, *signals, analysis.spectra, start - self.start))

@@ -1,7 +1,8 @@
 """The fine structure of each frame, which stands in for a reference where there is none.
 
 Band levels cannot tell a voice from noise of the same shape. A texture is a row of bytes that can: how the
-spectrum ripples, how peaky the waveform is, how the envelope moves, and the signs of the samples.
+spectrum ripples, how peaky the waveform is, how exactly it repeats, how the envelope moves, and the signs of
+the samples.
 """
 
 from functools import cache
@@ -12,8 +13,20 @@ from numpy.typing import NDArray
 
 from monitor.jit import vector_kernel
 from monitor.jit.vectors import dot
-from monitor.quality.frames import FRAME_MS, LOWEST_BIN, WINDOW_MS, Floats, halved, ripples_of, stretch_of
+from monitor.quality import periodicity
+from monitor.quality.frames import (
+    FIRST_BAND,
+    FRAME_MS,
+    LOWEST_BIN,
+    NARROW_BANDS,
+    WINDOW_MS,
+    Floats,
+    halved,
+    ripples_of,
+    stretch_of,
+)
 from monitor.quality.gammatone import band_powers as multiply
+from monitor.quality.periodicity import HISTORY_MS, measure_periodicity
 
 Textures = NDArray[np.uint8]
 
@@ -29,9 +42,12 @@ SIGNS_PER_MS = 4
 DEPTH, STEADINESS, COMB_FIT = 0, RANGES, 2 * RANGES
 """For each range: how deep the ripple is, how like the last frame's, and how like the pitch's comb."""
 PERIOD = COMB_FIT + NARROW_RANGES
-_VOICING, _CREST, _SPARSENESS, _PREDICTION, _TROUGH, _PEAK, _RISE, _FALL, _ROUGHNESS, _NOVELTY, SIGNS = range(
-    PERIOD + 1, PERIOD + 12
+_VOICING, _CREST, _SPARSENESS, _PREDICTION, _TROUGH, _PEAK, _RISE, _FALL, _ROUGHNESS, _NOVELTY = range(
+    PERIOD + 1, PERIOD + 11
 )
+PERIODICITY = _NOVELTY + 1
+"""The first of the columns that `periodicity.measure_periodicity` fills."""
+SIGNS = PERIODICITY + periodicity.COLUMNS
 """What lies before `SIGNS` are amounts, and the rest are bits."""
 WIDTH = SIGNS + SIGNS_PER_MS * FRAME_MS // 8
 
@@ -42,6 +58,12 @@ class Excerpt(NamedTuple):
 
     def part(self, first: int, last: int) -> "Excerpt":
         return Excerpt(self.frames[first:last], self.textures[first:last])
+
+    def in_telephone_band(self) -> "Excerpt":
+        textures = self.textures.copy()
+        for first in DEPTH, STEADINESS:
+            textures[:, first + NARROW_RANGES : first + RANGES] = 0
+        return Excerpt(self.frames[:, : FIRST_BAND + NARROW_BANDS].copy(), textures)
 
 
 class Tables(NamedTuple):
@@ -73,11 +95,18 @@ def textures_of(
     signal = stretch_of(samples, start_ms * per_ms - _ORDER, count * FRAME_MS * per_ms + _ORDER)
     _residuals(tables.cosines, spectra[1:], signal, amounts)
     _movements(stretch_of(envelope, start_ms - _REPEAT_MS, count * FRAME_MS + _REPEAT_MS), amounts)
+    signal = stretch_of(
+        samples, (start_ms - HISTORY_MS) * per_ms, (count * FRAME_MS + HISTORY_MS + 1) * per_ms
+    )
+    while per_ms > 8:
+        signal, per_ms = halved(signal), per_ms // 2
+    slow = halved(signal)
+    measure_periodicity(signal, slow, amounts[:, PERIODICITY:])
     textures = np.empty((count, WIDTH), np.uint8)
     for t in range(count):
         for column in range(SIGNS):
             textures[t, column] = np.int32(min(max(255 * amounts[t, column] + 0.5, 0), 255))
-    _signs(stretch_of(samples, (start_ms - 1) * per_ms, (count * FRAME_MS + 2) * per_ms), per_ms, textures)
+    _signs(slow[(HISTORY_MS - 1) * SIGNS_PER_MS :], textures)
     return textures
 
 
@@ -191,15 +220,13 @@ def _movements(envelope: Floats, amounts: Floats) -> None:
         row[_TROUGH], row[_PEAK] = (total / FRAME_MS - lowest) / 12, (highest - total / FRAME_MS) / 12
         row[_RISE], row[_FALL], row[_ROUGHNESS] = rise / 12, fall / 12, roughness / (4 * FRAME_MS)
         row[_NOVELTY] = nearest / (2 * FRAME_MS)
-        for column in range(_TROUGH, SIGNS):
+        for column in range(_TROUGH, PERIODICITY):
             row[column] = np.sqrt(max(row[column], np.float32(0)))
 
 
 @vector_kernel
-def _signs(samples: Floats, per_ms: int, textures: Textures) -> None:
+def _signs(samples: Floats, textures: Textures) -> None:
     """Whether the waveform bends up or down. Signs have no level, so a faint echo shows in pauses."""
-    while per_ms > SIGNS_PER_MS:
-        samples, per_ms = halved(samples), per_ms // 2
     for t in range(len(textures)):
         for byte in range(WIDTH - SIGNS):
             near, bits = samples[t * FRAME_MS * SIGNS_PER_MS + 8 * byte :], 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from monitor.jit import vector_kernel
 from monitor.quality.frames import FIRST_BAND, FRAME_MS, NARROW_BANDS, Floats, scale_of
 from monitor.quality.tape import Tape
 from monitor.quality.texture import WIDTH, Excerpt, Textures
+
+if TYPE_CHECKING:
+    from monitor.quality.no_reference.activations import Activations
 
 SPEECH_RANGE = 0.003
 """A frame holds speech if its power is over this share of the active level (25 dB under it)."""
@@ -47,7 +50,8 @@ class Track:
     follows: "Track | None" = None
     peer: Peer | None = None
     textures: Textures = field(default_factory=lambda: np.empty((0, WIDTH), np.uint8))
-    """Only a stream's own track has them."""
+    activations: "Activations | None" = None
+    """Only a stream's own track has these two."""
 
     @property
     def end(self) -> int:

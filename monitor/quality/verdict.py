@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from monitor.quality.cognition import CAUSES, RATINGS, rate
+from monitor.quality.correction import corrected
 from monitor.quality.forms import mos_of
 from monitor.quality.frames import Floats
 from monitor.quality.measures.window import NAMES, measure
@@ -46,14 +47,25 @@ class Evidence(NamedTuple):
     """In the order of `measures.window.NAMES`."""
     speech_ratio: float
     """Also the window's weight when it is pooled."""
+    pooled: Floats | None = None
+    """The network's activations, for a model that uses them."""
+
+    @property
+    def is_all_dead(self) -> bool:
+        return bool(self.measures[_DEAD_RATIO] > _ALL_DEAD)
 
     @classmethod
     def of(
-        cls, pairs: Floats, bands: int, present_bands: int, level: float, speech_frames: int
+        cls,
+        pairs: Floats,
+        bands: int,
+        present_bands: int,
+        level: float,
+        speech_frames: int,
+        pooled: Floats | None,
     ) -> "Evidence":
-        return cls(
-            pairs, bands, level, measure(pairs, bands, present_bands, level), speech_frames / len(pairs)
-        )
+        measures = measure(pairs, bands, present_bands, level)
+        return cls(pairs, bands, level, measures, speech_frames / len(pairs), pooled)
 
 
 def judge(evidence: Evidence, model: Model) -> dict[str, Any]:
@@ -62,11 +74,14 @@ def judge(evidence: Evidence, model: Model) -> dict[str, Any]:
     fields: dict[str, Any] = dict(zip(RATINGS, ratings.tolist(), strict=True))
     if model.mapping:
         fields["mos"] = mos_of(model.mapping, evidence.measures, model.weights.scales)
+    elif model.uses_network and evidence.pooled is not None:
+        heard = evidence.measures, evidence.bands, evidence.pooled
+        fields["mos"], strongest = corrected(fields["mos"], strongest, *heard, model.weights)
     measures = {
         name: None if math.isnan(values[column]) else values[column] for name, column in _REPORTED_COLUMNS
     }
     cause: Cause = CAUSES[strongest]
-    if values[_DEAD_RATIO] > _ALL_DEAD:
+    if evidence.is_all_dead:
         cause = "dead_air"
         fields = dict.fromkeys(("mos", "discontinuity", "loudness", "sig", "ovrl"), 1.0)
         measures = {**dict.fromkeys(measures), "dead_air_seconds": values[_DEAD_SECONDS]}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 
-def _state(name, function, *arguments):
+def state_of(name, function, *arguments):
     if not (path := ctypes.util.find_library(name)):
         pytest.skip(f"lib{name} is not installed")
     library = ctypes.CDLL(path)
@@ -23,7 +23,7 @@ def _frames(samples, size):
 
 def g729(samples, vad=False):
     """10 ms frames: 10 bytes of speech, 2 of a silence descriptor, or none."""
-    library, state = _state("bcg729", "initBcg729EncoderChannel", vad)
+    library, state = state_of("bcg729", "initBcg729EncoderChannel", vad)
     out, size = ctypes.create_string_buffer(10), c_uint8()
     for frame in _frames(samples, 80):
         library.bcg729Encoder(state, frame, out, byref(size))
@@ -31,7 +31,7 @@ def g729(samples, vad=False):
 
 
 def gsm(samples):
-    library, state = _state("gsm", "gsm_create")
+    library, state = state_of("gsm", "gsm_create")
     out = ctypes.create_string_buffer(33)
     for frame in _frames(samples, 160):
         library.gsm_encode(state, frame, out)
@@ -39,8 +39,8 @@ def gsm(samples):
 
 
 def speex(samples, rate, frames_a_packet):
-    library, mode = _state("speex", "speex_lib_get_mode", rate // 16000)
-    library, state = _state("speex", "speex_encoder_init", mode)
+    library, mode = state_of("speex", "speex_lib_get_mode", rate // 16000)
+    library, state = state_of("speex", "speex_encoder_init", mode)
     bits, out = ctypes.create_string_buffer(256), ctypes.create_string_buffer(1000)
     library.speex_bits_init(bits)
     library.speex_encoder_ctl(state, 12, byref(c_int(1)))  # SPEEX_SET_VBR, so that sizes vary.
@@ -56,9 +56,9 @@ def amr(samples, rate, dtx=False):
     """Frames in the storage format, changing mode all the time."""
     out = ctypes.create_string_buffer(64)
     if rate == 8000:
-        library, state = _state("opencore-amrnb", "Encoder_Interface_init", dtx)
+        library, state = state_of("opencore-amrnb", "Encoder_Interface_init", dtx)
     else:
-        library, state = _state("vo-amrwbenc", "E_IF_init")
+        library, state = state_of("vo-amrwbenc", "E_IF_init")
     for number, frame in enumerate(_frames(samples, rate // 50)):
         if rate == 8000:
             size = library.Encoder_Interface_Encode(state, number % 8, frame, out, 0)

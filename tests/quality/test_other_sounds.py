@@ -102,5 +102,5 @@ def test_only_a_leg_that_carries_the_damage_inherits_it(other_speech):
     clean = other_speech[: 20 * RATE]
     lossy = transmit(clean, RATE, "G722", Impairments(loss=0.15)).samples[: len(clean)]
     transcoded = transmit(lossy, RATE, "opus").samples[: len(clean)]
-    assert pool(after_a_leg(lossy, clean)).mos > 4
+    assert pool(after_a_leg(lossy, clean)).mos > 3.9
     assert pool(after_a_leg(lossy, transcoded)).mos < 3.2

@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from scipy import linalg, signal
 
 from monitor.audio.prompt import builtin_prompt
-from monitor.quality import texture
+from monitor.quality import periodicity, texture
 from monitor.quality.frames import RATES, band_count, scale_of
 from monitor.quality.no_reference import echo
-from monitor.quality.no_reference.features import describe
+from monitor.quality.no_reference.outline import outline_of
+from monitor.quality.no_reference.rows import CARRIED, rows_of
 from monitor.quality.tape import Tape
 from monitor.quality.track import active_level, excerpt_of
 from monitor.synth import damage
@@ -41,6 +42,20 @@ def test_a_buzz_has_its_pitch_and_a_deeper_ripple_than_noise(hz):
     assert 1000 / (2.5 * (14.3 / 2.5) ** place) == pytest.approx(hz, rel=0.03)
     for first in (texture.STEADINESS, texture.COMB_FIT):
         assert voiced[:, first : first + 3].mean() > hiss[:, first : first + 3].mean() + 10
+
+
+@quick
+@given(seeds, st.integers(30, 57))
+def test_a_fading_copy_of_a_period_matches_at_its_lag(seed, half_period):
+    fading = np.resize(noise(seed, 2 * half_period), 1600) * 0.8 ** (np.arange(1600) / (2 * half_period))
+    copied, hiss = (
+        excerpt_of(np.float32(x), 8000).textures[2:8, texture.PERIODICITY :]
+        for x in (fading, noise(seed, 1600))
+    )
+    assert (copied[:, periodicity.LAG] == 2 * half_period).all()
+    assert copied[:, periodicity.GAIN] / 255 == pytest.approx(0.64 / 1.64, abs=0.01)
+    for match in periodicity.LOW_MATCH, periodicity.HIGH_MATCH:
+        assert copied[:, match].min() > 245 > 2 * hiss[:, match].max()
 
 
 @quick
@@ -86,6 +101,5 @@ def test_any_audio_is_described_in_finite_numbers(seed, rate, gain, kind):
         "constant": np.ones_like(samples),
     }[kind]
     excerpt = excerpt_of(np.float32(gain) * samples, rate)
-    rows, outline = describe(*excerpt, band_count(rate), active_level(excerpt.frames))
-    assert np.isfinite(rows).all()
-    assert np.isfinite(outline).all()
+    assert np.isfinite(rows_of(*excerpt, np.zeros(CARRIED, np.float32))).all()
+    assert np.isfinite(outline_of(*excerpt, band_count(rate), active_level(excerpt.frames))).all()

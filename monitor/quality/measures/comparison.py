@@ -62,10 +62,10 @@ class Comparison(NamedTuple):
 
 @vector_kernel
 def speech_frames(pairs: Floats, level: float) -> int:
-    """In how many frames the reference speaks."""
+    """In how many of the frames that face it the reference speaks."""
     theirs, count = halves(pairs)[0], 0
     for t in range(len(pairs)):
-        count += int(frame_power(theirs[t]) > SPEECH_RANGE * level)
+        count += int(pairs[t, FACED] > 0 and frame_power(theirs[t]) > SPEECH_RANGE * level)
     return count
 
 

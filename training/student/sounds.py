@@ -1,17 +1,35 @@
-"""What a call carries besides speech: tones, music and the noise of rooms."""
+"""What a call carries besides speech: tones, music, modems, static and the noise of rooms."""
 
+from ctypes import c_void_p
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import soxr
 from scipy import fft, signal
 
-from monitor.audio.files import read_audio
+from monitor.audio.files import read_audio, resample
+from monitor.synth.encode import encode
+from monitor.synth.offline import hear
 from training.material import noises
-from training.no_reference.voices import ASTERISK, RATE, coloured, rumble
+from training.student import codecs
+from training.student.voices import ASTERISK, RATE, coloured, reverberant, rumble, utterance
 
 _DTMF_HZ = ((697, 770, 852, 941), (1209, 1336, 1477, 1633))
 _PROGRESS_HZ = ((440, 480), (350, 440), (480, 620), (400, 450), (425,), (400,), (440,), (1000,), (2100,))
+_FAX_MODEMS = (
+    ("v17", 14400),
+    ("v17", 9600),
+    ("v29", 9600),
+    ("v29", 7200),
+    ("v27ter", 4800),
+    ("v27ter", 2400),
+)
+# Symbols a second and the carrier of V.22, V.32 and three modes of V.34.
+_QAM_HZ = ((600, 1200), (600, 2400), (2400, 1800), (3000, 1800), (3200, 1829), (3429, 1959))
+# Bits a second and the two tones of V.21's channels, V.23, Bell 202 and a textphone.
+_FSK_HZ = ((300, 1650, 1850), (300, 1650, 1850), (300, 980, 1180), (1200, 1300, 2100), (1200, 1200, 2200))
+_FSK_HZ += ((45, 1400, 1800),)
 
 
 def scene(random: np.random.Generator, length: int, checks: bool) -> np.ndarray:
@@ -108,7 +126,7 @@ def tones(random: np.random.Generator, length: int) -> np.ndarray:
 
 def music(random: np.random.Generator, length: int, checks: bool) -> np.ndarray:
     """Real music on hold, or a made tune."""
-    if checks or random.random() < 0.55:
+    if checks or random.random() < 0.65:
         pieces = _music_on_hold(checks)
         return coloured(_excerpt(pieces[random.integers(len(pieces))], length, random), random, 5)
     samples = np.zeros(length, np.float32)
@@ -126,6 +144,85 @@ def music(random: np.random.Generator, length: int, checks: bool) -> np.ndarray:
             part += note * np.exp(-decay * time) * np.minimum(np.minimum(time, time[::-1]) * 100, 1)
             start += step
     return samples
+
+
+def instruments(random: np.random.Generator, length: int) -> np.ndarray:
+    """Plucked or struck strings, in runs and chords, through a body that rings, in a room."""
+    samples, start = np.zeros(length, np.float32), -RATE
+    lowest, beat, chords = random.uniform(65, 260), RATE * random.uniform(0.09, 0.5), random.random()
+    fade, brightness, click = 0.7 * 12 ** random.random(), random.uniform(0.5, 2), 0.5 * random.random() ** 2
+    while start < length:
+        seconds = np.arange(round(RATE * random.uniform(0.3, 1.6)), dtype=np.float32) / RATE
+        notes = click * random.standard_normal(len(seconds), np.float32) * np.exp(-90 * seconds)
+        for step in random.integers(26, size=random.integers(2, 4) if random.random() < chords else 1):
+            hz = lowest * 2 ** (step / 12)
+            for k in range(1, min(int(4000 / hz), 10) + 1):
+                size = random.uniform(0.2, 1) / k**brightness
+                notes += size * _sine(k * hz, seconds) * np.exp(-fade * (0.7 + 0.3 * k) * seconds)
+        notes *= random.uniform(0.3, 1) * np.minimum(seconds[::-1] * 20, 1)
+        part = samples[max(start, 0) :][: max(len(notes) + min(start, 0), 0)]
+        part += notes[max(-start, 0) :][: len(part)]
+        start += round(beat * random.choice([1, 1, 1, 2, 3]))
+    samples = coloured(samples, random, 6)
+    return reverberant(samples, RATE, random.uniform(0.3, 1.8), random.uniform(-15, 3), random)
+
+
+def modem(random: np.random.Generator, length: int) -> np.ndarray:
+    """A fax machine or a data modem, which may change its modulation after a short silence."""
+    samples = _modulated(random, length)
+    if random.random() < 0.4:
+        cut = random.integers(length)
+        samples[cut:] = _modulated(random, length)[: length - cut]
+        samples[cut:][: round(RATE * random.uniform(0.07, 0.6))] = 0
+    return samples
+
+
+def _modulated(random: np.random.Generator, length: int) -> np.ndarray:
+    seconds = np.arange(length) / RATE
+    if (kind := random.random()) < 0.35:
+        name, bit_rate = _FAX_MODEMS[random.integers(len(_FAX_MODEMS))]
+        api, libc, pcm = codecs.library("spandsp.so.2"), codecs.library("c.so.6"), np.zeros(length, np.int16)
+        libc.srand(int(random.integers(1 << 30)))
+        state = codecs.created(getattr(api, f"{name}_tx_init"), None, bit_rate, 0, libc.rand, None)
+        getattr(api, f"{name}_tx")(state, c_void_p(pcm.ctypes.data), length)
+        getattr(api, f"{name}_tx_free")(state)
+        start = random.integers(2) * length // 2  # With the training sequence, or after it.
+        samples = resample(pcm[start:][: length // 2].astype(np.float32), RATE // 2, RATE)
+    elif kind < 0.65:
+        baud, carrier_hz = _QAM_HZ[random.integers(len(_QAM_HZ))]
+        side = random.choice([2, 4, 8, 32])
+        symbols = random.integers(side, size=(baud * length // RATE + 2, 2)) - (side - 1) / 2
+        baseband = soxr.resample(symbols, baud, RATE, "LQ")[:length] @ [1, 1j]
+        samples = (baseband * np.exp(2j * np.pi * carrier_hz * seconds)).real
+    else:
+        baud, mark_hz, space_hz = _FSK_HZ[random.integers(len(_FSK_HZ))]
+        bits = random.random(round(baud * seconds[-1]) + 2) < 0.5
+        flags = random.choice([0, 0, baud, len(bits)])  # HDLC's preamble.
+        bits[:flags] = np.resize([0, 1, 1, 1, 1, 1, 1, 0], len(bits))[:flags]
+        pitches = np.where(bits[(seconds * baud).astype(int)], mark_hz, space_hz)
+        samples = np.sin(2 * np.pi * np.cumsum(pitches) / RATE)
+    return (samples / samples.std()).astype(np.float32)
+
+
+def static(random: np.random.Generator, length: int, checks: bool) -> np.ndarray:
+    """What is played under a wrong key, or with a wrong codec or byte order. It comes at its own level."""
+    if (kind := random.random()) < 0.25:
+        return resample(codecs.misread(random, length // 2), RATE // 2, RATE)
+    if kind < 0.35:
+        hiss = coloured(random.standard_normal(length, np.float32), random, 2)
+        return hiss * np.float32(10 ** (random.uniform(-14, -5) / 20) / hiss.std())
+    codec = random.choice(["PCMU", "PCMA", "G722", "G726-32", "opus"], p=[0.3, 0.3, 0.17, 0.06, 0.17])
+    expected = encode(np.zeros(length, np.float32), RATE, codec)
+    payloads = random.integers(256, size=expected.payloads.shape, dtype=np.uint8)
+    if codec == "opus":  # Only a packet with a fitting first byte is decoded at all.
+        payloads[:, 0] = random.choice(
+            [0x08, 0x28, 0x48, 0x68, 0x78, 0xB8, 0xF8], random.choice([1, len(payloads)])
+        )
+        expected = replace(expected, lengths=np.full(len(payloads), payloads.shape[1]))
+    elif kind < 0.6:
+        other = random.choice([name for name in ("PCMU", "PCMA", "G722", "G726-32", "L16") if name != codec])
+        payloads = np.resize(encode(utterance(random, 4, checks), RATE, other).payloads, payloads.shape)
+    return resample(*hear(replace(expected, payloads=payloads)), RATE)
 
 
 @cache

@@ -10,13 +10,20 @@ from scipy import fft, ndimage, signal
 from monitor.audio.files import read_audio, resample
 from monitor.audio.prompt import builtin_prompt
 from training.material import NOMINAL_DBOV, at_level, talkers
-from training.no_reference import stft
+from training.student import stft
 
 ASTERISK = Path("/usr/share/asterisk")
 """Debian's asterisk-core-sounds-{en,es,fr,it,ru}-g722 and asterisk-moh-opsound-g722."""
 RATE = 16000
 _BLOCK = RATE // 100
-_SHARES = {"en_librispeech": 0.7, "de_kerstin": 0.05, "nl_flemishguy": 0.05, "studio": 0.2}
+_SHARES = {
+    "en_librispeech": 0.53,
+    "en_speechocean": 0.22,
+    "de_kerstin": 0.04,
+    "nl_flemishguy": 0.04,
+    "studio": 0.17,
+}
+_NOISY_ROOM_DBOV = -62
 _STUDIO = {
     False: ("en_US_f_Allison", "es_MX_f_Allison", "it_IT_m_Carlo", "ru_RU_f_IvrvoiceRU"),
     True: ("fr_CA_f_June",),
@@ -39,16 +46,24 @@ def recordings(source: str, checks: bool) -> list[np.ndarray]:
     return clips
 
 
-def utterance(random: np.random.Generator, seconds: float, checks: bool) -> np.ndarray:
+def utterance(random: np.random.Generator, seconds: float, checks: bool, source: str = "") -> np.ndarray:
     """Clean speech at `RATE` and the nominal level, with pauses of any length."""
-    source = random.choice(list(_SHARES), p=list(_SHARES.values()))
-    clips = recordings(source, checks)
+    source = source or random.choice(list(_SHARES), p=list(_SHARES.values()))
+    return varied(recordings(source, checks), random, seconds)
+
+
+def varied(clips: list[np.ndarray], random: np.random.Generator, seconds: float) -> np.ndarray:
+    """Some of one of these recordings, in another voice and room."""
     samples, length = clips[random.integers(len(clips))], round(seconds * RATE)
+    # A room's noise that passed for clean would teach the network to overlook noise.
+    is_noisy = (
+        np.quantile(_levels_db(samples[RATE // 4 : len(samples) // RATE * RATE]), 0.1) > _NOISY_ROOM_DBOV
+    )
     samples = np.resize(np.roll(samples, -random.integers(max(len(samples) - length, 1))), length * 5 // 4)
     if random.random() < 0.75:  # Another pitch and vocal tract. Slower speech loses its top, so less of that.
         samples = soxr.resample(samples, RATE * random.uniform(0.86, 1.24), RATE, "LQ")
     samples = samples[:length]
-    if random.random() < 0.5:
+    if random.random() < (0.9 if is_noisy else 0.35):
         samples = _denoised(samples, random)
     if random.random() < 0.35:
         samples = _dried(samples, random)
@@ -59,14 +74,16 @@ def utterance(random: np.random.Generator, seconds: float, checks: bool) -> np.n
         samples = reverberant(samples, RATE, random.uniform(0.1, 0.4), random.uniform(-24, -10), random)
     if random.random() < 0.4:
         samples = _compressed(samples, random)
-    if random.random() < 0.5:
+    if random.random() < (0.7 if is_noisy else 0.4):
         samples = _expanded(samples, random)
     samples = at_level(samples, RATE, NOMINAL_DBOV)
-    if random.random() < 0.55:
+    if (kind := random.random()) < 0.4:
         samples = _paused(samples, random)
-    if random.random() < 0.6:
+    elif kind < 0.62:
+        samples = _turns(samples, random)
+    if random.random() < 0.7:
         hiss = coloured(random.standard_normal(length, np.float32), random, 8)
-        samples = samples + at_level(hiss, RATE, random.uniform(-92, -62))
+        samples = samples + at_level(hiss, RATE, -62 - 30 * random.random() ** 2)
     if random.random() < 0.3:  # Studio microphones pick up a good deal that is too deep to hear.
         samples = samples + at_level(rumble(random, length), RATE, random.uniform(-62, -30))
     return samples
@@ -103,6 +120,9 @@ def reverberant(
     """In a room whose sound, `level_db` against the direct one, falls by 60 dB in `decay_seconds`."""
     length = round(rate * decay_seconds)
     response = random.standard_normal(length) * np.geomspace(1, 1e-3, length)
+    early = random.integers(rate // 500, rate // 25, 6)  # The walls' first reflections stand out.
+    response[early] *= random.uniform(1, 12)
+    response = signal.lfilter([1], [1, -random.uniform(0, 0.7)], response)  # Walls swallow the treble.
     response *= 10 ** (level_db / 20) / np.linalg.norm(response)
     response[0] = 1
     return signal.fftconvolve(samples, response.astype(np.float32))[: len(samples)]
@@ -169,3 +189,24 @@ def _paused(samples: np.ndarray, random: np.random.Generator) -> np.ndarray:
     after[: 2 * block] *= fade[: 2 * block][: len(after)]
     start = random.integers(max(cut + len(pause) - length, 0), min(cut, len(pause)) + 1)
     return np.concatenate((before, pause, after))[start : start + length]
+
+
+def _turns(samples: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """One side of a conversation: phrases and single words, with the other side's turns between them."""
+    levels = ndimage.uniform_filter1d(_levels_db(samples), 3)
+    is_dip = (levels == ndimage.minimum_filter1d(levels, 15)) & (levels < levels.max() - 20)
+    edges = _BLOCK * np.flatnonzero(is_dip)
+    turns, start = np.zeros_like(samples), round(len(samples) * random.uniform(0, 0.6))
+    while start < len(samples) and len(edges):
+        first = random.choice(edges)
+        if random.random() < 0.4:  # A word that trails off.
+            said = samples[first:][: round(RATE * random.uniform(0.25, 0.9))]
+            taper = random.uniform(0.15, 1)
+        else:
+            ends = edges[edges > first + RATE * random.uniform(0.3, 2.5)]
+            said = samples[first : ends[0] if len(ends) else None]
+            taper = RATE * random.uniform(0.02, 0.1) / len(said)
+        part = turns[start:][: len(said)]
+        part += (said * signal.windows.tukey(len(said), taper) * random.uniform(0.6, 1.2))[: len(part)]
+        start += len(said) + round(RATE * 0.05 * 50 ** random.random())
+    return turns

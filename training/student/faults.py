@@ -1,6 +1,7 @@
 """Random chains of faults, from a talker's room to the listener's loudspeaker."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import ndimage, signal
@@ -10,13 +11,31 @@ from monitor.synth import damage
 from monitor.synth.network import CLEAN, Impairments
 from monitor.synth.offline import transmit
 from training.material import NOMINAL_DBOV, at_level
-from training.no_reference import sounds, stft, voices
 from training.remade import modulated_noise
+from training.student import codecs, processors, sounds, stft, voices
 
 _CODECS = {
-    "narrowband": {"PCMU": 0.36, "PCMA": 0.36, "": 0.14, "G726": 0.08, "G723": 0.02, "opus": 0.04},
-    "wideband": {"": 0.64, "G722": 0.17, "opus": 0.11, "PCMA": 0.07, "G726": 0.01},
-    "fullband": {"": 0.74, "G722": 0.1, "opus": 0.04, "PCMA": 0.12},
+    "narrowband": {"PCMU": 0.39, "PCMA": 0.39, "": 0.14, "G726": 0.05, "G723": 0.01, "opus": 0.02},
+    "wideband": {"": 0.72, "G722": 0.15, "opus": 0.06, "PCMA": 0.06, "G726": 0.01},
+    "fullband": {"": 0.78, "G722": 0.09, "opus": 0.03, "PCMA": 0.1},
+}
+_NARROW_UPSTREAM = {
+    "G.729": 30,
+    "AMR": 22,
+    "low-rate AMR": 10,
+    "narrow Opus": 9,
+    "GSM": 6,
+    "spandsp": 10,
+    "narrow Speex": 7,
+    "Codec 2": 6,
+}
+_WIDE_UPSTREAM = {
+    **{name: odds / 3 for name, odds in _NARROW_UPSTREAM.items()},
+    "AMR-WB": 15,
+    "low-rate AMR-WB": 6,
+    "Opus": 18,
+    "low-rate Opus": 20,
+    "Speex": 14,
 }
 
 
@@ -25,26 +44,103 @@ class Chain:
 
     def __init__(self, random: np.random.Generator, rate: int, checks: bool) -> None:
         self.random, self.rate, self.checks = random, rate, checks
+        self.applied: dict[str, float] = {}
+        """What has been done, by name: 1, or the share of the speech that was lost or skipped."""
 
-    def before_the_codec(self, samples: np.ndarray) -> np.ndarray:
+    def draw(self, odds: dict) -> object:
+        shares = np.array(list(odds.values()))
+        return list(odds)[self.random.choice(len(odds), p=shares / shares.sum())]
+
+    def before_the_codec(self, samples: np.ndarray, count: int) -> np.ndarray:
+        """So many different faults, in the order in which a call meets them."""
         odds: dict[Callable, float] = {
-            self.reverberation: 0.4,
+            self.reverberation: 0.7,
             self.second_talker: 0.8,
-            self.noise: 3.0,
-            self.suppressed_noise: 2.6,
+            self.noise: 3.6,
+            self.suppressed_noise: 1.7,
+            self.handset: 1.5,
+            self.gain_control: 0.2,
             self.echo: 1.4,
             self.filter: 1.2,
-            self.modulated_noise: 0.9,
+            self.modulated_noise: 1.0,
             self.smearing: 0.3,
-            self.coding_noise: 0.5,
+            self.coding_noise: 0.3,
             self.clipping: 1.0,
-            self.chopping: 2.0,
+            self.chopping: 1.4,
+            self.zeroed_frames: 1.4,
         }
         faults, shares = list(odds), np.array(list(odds.values()))
-        count = self.random.choice(4, p=[0.38, 0.5, 0.1, 0.02])
         for index in sorted(self.random.choice(len(faults), count, replace=False, p=shares / shares.sum())):
+            self.applied[faults[index].__name__] = 1
             samples = faults[index](samples).astype(np.float32)
         return samples
+
+    def retimed(self, samples: np.ndarray) -> np.ndarray:
+        """With short pieces skipped or played twice, as by a jitter buffer. It may be a fifth shorter."""
+        random, size = (
+            self.random,
+            round(self.rate * self.random.choice([0.01, 0.02, 0.02, 0.02, 0.03, 0.04])),
+        )
+        share, fade = self._between(0.008, 0.18), round(self.rate * random.choice([0, 0, 0, 0.001, 0.004]))
+        count = (len(samples) - fade) // size
+        is_hit = random.random(count) < share
+        if random.random() < 0.3:
+            is_hit = (np.arange(count) + random.integers(count)) % round(1 / share) == 0
+        kind = self.draw({"skipped": 0.65, "repeated": 0.35})
+        self.applied[kind] = self._share_of_speech(samples, is_hit, size)
+        order = np.arange(count).repeat(np.where(is_hit, 0 if kind == "skipped" else 2, 1))
+        pieces = samples[size * order[:, np.newaxis] + np.arange(size + fade)]
+        pieces[1:, :fade] += (pieces[:-1, size:] - pieces[1:, :fade]) * np.linspace(1, 0, fade)
+        return pieces[:, :size].ravel()
+
+    def upstream(self, samples: np.ndarray, name: str = "", loss_odds: float = 0.5) -> np.ndarray:
+        """Through a codec ahead of the tap, which conceals its own loss."""
+        name = name or self.draw(_NARROW_UPSTREAM if self.rate < voices.RATE else _WIDE_UPSTREAM)
+        codec, self.applied[name] = codecs.CODECS[name], 1
+        lost = np.zeros(len(samples) * 50 // self.rate, bool)
+        if self.random.random() < loss_odds:
+            lost = self.losses(len(lost), 0.03 + self._between(0.005, 0.4) - 0.02 * self.random.random())
+            self._note_loss("concealed", samples, lost)
+        pcm = codecs.to_pcm(resample(samples, self.rate, codec.rate))
+        pcm = codec.run(pcm, lost, *codec.settings[self.random.integers(len(codec.settings))])
+        return np.resize(resample(pcm / np.float32(32768), codec.rate, self.rate), len(samples))
+
+    def zeroed_frames(self, samples: np.ndarray) -> np.ndarray:
+        share = self._between(0.01, 0.5) if self.random.random() < 0.7 else self.random.uniform(0.4, 0.85)
+        lost = self.losses(len(samples) * 50 // self.rate, share)
+        self.applied["zeroed_frames"] = 0
+        self._note_loss("zeroed_frames", samples, lost)
+        is_kept = np.resize(~lost.repeat(self.rate // 50), len(samples))
+        return samples * np.roll(is_kept, self.random.integers(2) * self.random.integers(self.rate // 50))
+
+    def handset(self, samples: np.ndarray) -> np.ndarray:
+        """In a street or a pub, through a real noise suppressor."""
+        suppressor = self.draw({processors.webrtc: 0.55, processors.speexdsp: 0.3, processors.rnnoise: 0.15})
+        return self._processed(self.noise(samples, 25), suppressor)
+
+    def gain_control(self, samples: np.ndarray) -> np.ndarray:
+        return self._processed(samples, partial(processors.webrtc, suppress=False))
+
+    def _processed(self, samples: np.ndarray, processor: Callable) -> np.ndarray:
+        """The processor hears the last second first, and so has settled when the call starts."""
+        wide = resample(samples.astype(np.float32), self.rate, processors.RATE)
+        played = processor(np.concatenate((wide[-processors.RATE :], wide)), self.random)[processors.RATE :]
+        return np.resize(self._at_rate(played), len(samples))
+
+    def losses(self, count: int, share: float, burst: int | None = None) -> np.ndarray:
+        """Gilbert's model: runs of lost and of delivered packets, each of a geometric length."""
+        burst = max(burst or self.random.choice([1, 1, 2, 3, 5, 8]), 1 / (1 - share))
+        means = np.tile([burst * (1 - share) / share, burst], count)
+        lost = np.tile([False, True], count).repeat(self.random.geometric(1 / means))
+        return lost[self.random.integers(count) :][:count]
+
+    def _note_loss(self, name: str, samples: np.ndarray, lost: np.ndarray) -> None:
+        share = self._share_of_speech(samples, lost, self.rate // 50)
+        self.applied[name] = self.applied.get(name, 0) + share
+
+    def _share_of_speech(self, samples: np.ndarray, is_hit: np.ndarray, size: int) -> float:
+        loudness = np.square(samples[: len(is_hit) * size]).reshape(-1, size).mean(axis=1) ** 0.3
+        return float(loudness @ is_hit / (loudness.sum() + 1e-9))
 
     def terminal(self, samples: np.ndarray) -> np.ndarray:
         """Many devices and laboratories trim both ends of the band, which also rounds off a fault's edges."""
@@ -62,16 +158,16 @@ class Chain:
         return Audio(resample(samples, self.rate, voices.RATE), voices.RATE)
 
     def level(self, samples: np.ndarray) -> np.ndarray:
-        is_wrong = self.random.random() < 0.12
-        dbov = self.random.uniform(-62, -6) if is_wrong else self.random.normal(NOMINAL_DBOV + 2, 4.5)
+        is_wrong = self.random.random() < 0.1
+        dbov = self.random.uniform(-66, -6) if is_wrong else self.random.normal(NOMINAL_DBOV + 2, 4.5)
         return at_level(samples, self.rate, dbov)
 
-    def carried(self, samples: np.ndarray, scale: str) -> np.ndarray:
+    def carried(self, samples: np.ndarray, scale: str, loss_odds: float = 0.2) -> np.ndarray:
         """Through a codec and a network, or as a 16-bit file."""
-        random, codecs = self.random, _CODECS[scale]
-        codec = random.choice(list(codecs), p=list(codecs.values()))
+        random, codec = self.random, self.draw(_CODECS[scale])
         if not codec:
             return (np.round(samples * 32768) / 32768).astype(np.float32)
+        self.applied[codec] = 1
         if codec == "G726":
             codec += f"-{random.choice([16, 24, 32, 32, 40])}"
         if codec != "opus" and codec != "G722" and random.random() < 0.4:
@@ -79,16 +175,17 @@ class Chain:
                 samples, self.rate, random.uniform(100, 320), random.uniform(3300, 3900)
             )
         network = CLEAN
-        if random.random() < 0.35:
+        if random.random() < loss_odds:
             network = Impairments(loss=self._between(0.01, 0.4), burst_packets=random.choice([None, 2, 3, 6]))
-        bit_rate = round(self._between(6000, 48000))
+            self.applied["lost"] = network.loss
+        bit_rate = round(self._between(14000, 48000))
         heard: Audio = transmit(
             samples, self.rate, codec, network, bit_rate=bit_rate, seed=int(random.integers(1 << 30))
         )
         return np.resize(resample(*heard, self.rate), len(samples))
 
     def reverberation(self, samples: np.ndarray) -> np.ndarray:
-        decay_seconds, level_db = self._between(0.3, 1.0), self.random.uniform(-10, 3)
+        decay_seconds, level_db = self._between(0.25, 1.2), self.random.uniform(-12, 6)
         return voices.reverberant(samples, self.rate, decay_seconds, level_db, self.random)
 
     def second_talker(self, samples: np.ndarray) -> np.ndarray:
@@ -97,7 +194,7 @@ class Chain:
         )
 
     def noise(self, samples: np.ndarray, highest_snr_db: float = 50) -> np.ndarray:
-        if self.random.random() < 0.15:
+        if self.random.random() < 0.2:
             noise = self._talkers(len(samples), round(self._between(3, 14)))
             if self.random.random() < 0.5:
                 noise = voices.reverberant(noise, self.rate, 0.5, 6, self.random)
@@ -159,7 +256,7 @@ class Chain:
         return damage.limit_band(samples, self.rate, low_hz, max(high_hz, 2.5 * low_hz))
 
     def modulated_noise(self, samples: np.ndarray) -> np.ndarray:
-        return modulated_noise(samples, self.random.uniform(5, 50), self.random)
+        return modulated_noise(samples, self.random.uniform(3, 50), self.random)
 
     def smearing(self, samples: np.ndarray) -> np.ndarray:
         """The rough, watery sound of a starved transform codec or a vocoder."""
