@@ -156,7 +156,10 @@ class Scoring:
         if (expected := counts.expected - before.expected) > 0:
             seconds = (before.time + counts.time) / 2 - stream.started_at
             if (missing := counts.missing - before.missing) > 0:
-                stream.flow.add_loss(Loss(before.time, counts.time, min(missing, expected), expected))
+                start = min(
+                    before.time, counts.time - self._hop_seconds
+                )  # Packets come in a rush after a stall.
+                stream.flow.add_loss(Loss(start, counts.time, min(missing, expected), expected))
             stream.timeline.add_packets(seconds, counts.lost - before.lost, expected, mos)
 
     def _publish_counts(self, stream: RtpStream, mos: float, now: float) -> None:

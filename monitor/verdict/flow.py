@@ -17,7 +17,7 @@ SPURT_GAP_SECONDS = 0.5
 """Shorter pauses lie within one talk spurt."""
 _ECHO_MEMORY_SECONDS = 60.0
 _OPEN_MICROPHONE_DB = -30.0
-_FLUENT_RATIO = 0.7
+_FLUENT_RATIO, _BURIED_MOS = 0.7, 2.1
 _MAX_ENTRIES = 2048
 _LONGEST_PACKET_SECONDS = 0.04  # A sender that suppresses silence has fewer packets than its time would hold.
 
@@ -111,8 +111,9 @@ class Flow:
         self.clear: Spans = []
         """When it scored `HIDDEN_LOSS_MOS` or more."""
         self.fluent: Spans = []
-        """When the scorer heard speech with hardly a pause."""
+        """When the scorer heard speech with hardly a pause, or in so much noise that no pause shows."""
         self.not_speech: Spans = []
+        """When it heard music, tones or a modem."""
         self.low_windows: list[LowWindow] = []
         self.level_dbov: float | None = None
         """The active speech level of its latest windows."""
@@ -154,11 +155,14 @@ class Flow:
         start = origin + (window.start_seconds + window.end_seconds - hop_seconds) / 2
         end, bridge = start + hop_seconds, hop_seconds / 2
         if window.mos is None:
-            if window.state == "non_speech":
+            if window.sound in ("music", "tones", "modem"):
                 extend(self.not_speech, start, end, bridge)
+            elif window.sound == "static" and window.state == "non_speech":
+                extend(self.sounds[Sound.STATIC], start, end, SPURT_GAP_SECONDS)
             return
         extend(self.scored, start, end, bridge)
-        if (window.measures.get("speech_ratio") or 0.0) >= _FLUENT_RATIO:
+        is_buried = window.cause == "noise" and window.mos < _BURIED_MOS
+        if is_buried or (window.measures.get("speech_ratio") or 0.0) >= _FLUENT_RATIO:
             extend(self.fluent, start, end, bridge)
         if window.mos >= policy.HIDDEN_LOSS_MOS:
             extend(self.clear, start, end, bridge)

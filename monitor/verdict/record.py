@@ -21,7 +21,7 @@ from monitor.wire.sip import user_of
 
 SIDES: tuple[Side, ...] = get_args(Side)
 _UNRATED = 6.0
-_MUSIC_SECONDS = 3.0  # Less may be a word or two, which the scorer is not sure of either.
+_MUSIC_SECONDS = 3.0  # Less may be a drawn-out word.
 
 
 def utc(time: float) -> datetime:

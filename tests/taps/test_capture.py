@@ -56,7 +56,7 @@ def test_a_damaged_capture_gives_the_results_so_far(analyze, caplog):
     ("content", "cause"),
     [
         (b"", "is empty"),
-        (b"RIFF" + bytes(99), "not a pcap"),
+        (b"RIFF" + bytes(99), "not an audio file"),
         (b"\x1fno", "not a pcap"),
         (pcap(FRAMES, 127), "link type 127"),
     ],

@@ -8,6 +8,7 @@ import pytest
 
 from monitor.audio.files import read_audio, resample
 from monitor.synth.damage import amplify, clip
+from monitor.synth.encode import encode
 from monitor.synth.offline import transmit
 from monitor.wire.batch import Datagram
 from tests.captures import ALICE, BOB, EPOCH, Dialog, Watch, judged, lose, receiver_report
@@ -203,3 +204,29 @@ def test_a_trunk_that_drops_every_calls_media_after_a_while_is_the_suspect():
     dropped = [call(f"dropped-{n}", n, BOB, 8 + 3 * n, 14) for n in range(3)]
     found = judged(call("good", 9, CAROL, 0, 6), *dropped, call("late", 8, CAROL, 20, 6), audio=False)
     assert [blamed(own) for own in found[1:4]] == [[("missing", host(BOB))]] * 3
+
+
+def test_stalls_that_make_packets_late():
+    def stalled(datagram):
+        second, offset = divmod(datagram.time - EPOCH, 1)
+        return datagram._replace(time=datagram.time + second % 2 * 0.7 * (1 - offset))
+
+    call = only_call(direct(list(map(stalled, sent(silence(16)))), silence(16)), audio=False)
+    assert blamed(call) == [("dropouts", host(ALICE))]
+
+
+def test_speech_that_is_mostly_gaps_before_it_is_packetised(voices):
+    gaps = np.repeat(np.random.default_rng(0).random(700) > 0.75, 160)
+    assert blamed(only_call(direct(voices.monologue(14) * gaps, voices.hiss(14)))) == [
+        ("dropouts", host(ALICE))
+    ]
+
+
+def test_a_law_in_packets_that_say_mu_law_is_garbled(voices):
+    alice, bob = voices.conversation(20)
+    rows = encode(bob, RATE, "PCMA").payloads
+    back = [
+        own._replace(payload=own.payload[:12] + row.tobytes())
+        for own, row in zip(sent(bob, BOB, ALICE), rows, strict=True)
+    ]
+    assert blamed(only_call(direct(alice, back))) == [("garbled", host(BOB))]

@@ -1,5 +1,6 @@
 """Faults that the audio shows: low scores that last, and static."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -15,10 +16,11 @@ from monitor.verdict.route import Direction
 from monitor.verdict.spans import difference, length, overlap
 
 _SMEAR_SECONDS = 3.0  # Windows overlap, so a fault lowers them for this much longer than it lasts.
-_GOOD_GAP_SECONDS, _PAUSE_SECONDS = 2.5, 15.0  # A spell lasts through so much good speech, or a longer pause.
+_GOOD_GAP_SECONDS, _FITFUL_GAP_SECONDS, _FITFUL_SHARE, _PAUSE_SECONDS = 2.5, 7.5, 0.4, 15.0
 _OTHER_TALK_SECONDS, _RELAY_DELAY_SECONDS = 1.5, 1.0
 _TRACE_RATIO = 0.02  # From here up, loss on an earlier hop can explain damage on a later one.
 _LEAST_HARM = 0.1
+_COSTS_OF_A_CODEC = ("distortion", "bandwidth")
 
 _SYMPTOMS: dict[Cause, str] = {
     "dropouts": "broke up",
@@ -63,7 +65,7 @@ def low_scores(direction: Direction) -> Iterator[Fault]:
 
 def static(direction: Direction) -> Iterator[Fault]:
     for start, end in direction.sound(Sound.STATIC):
-        if end - start >= policy.FAULT_SECONDS:
+        if end - start >= policy.FAULT_SECONDS and not _is_data_call(direction, start, end):
             place = first_to_show(direction, _has_static, start, end).sender
             sentence = (
                 "{host} sent static in place of {talker}'s voice for {length}: a wrong key, codec or packing"
@@ -73,13 +75,23 @@ def static(direction: Direction) -> Iterator[Fault]:
             )
 
 
+def _is_data_call(direction: Direction, start: float, end: float) -> bool:
+    """A fast modem sounds like static. But tones go before it, and nobody talks to it."""
+    handshakes = (own.spans(lambda flow: flow.not_speech) for own in direction.hop.directions)
+    has_handshake = any(overlap(spans, -math.inf, start + _SMEAR_SECONDS) for spans in handshakes)
+    return (
+        has_handshake and overlap(direction.back.spans(lambda flow: flow.scored), start, end) < _SMEAR_SECONDS
+    )
+
+
 def _has_static(direction: Direction, start: float, end: float) -> bool:
     return 2 * overlap(direction.sound(Sound.STATIC), start, end) > end - start
 
 
 def _severity(spell: Sequence[LowWindow], cause: Cause) -> Severity:
     """What differs from a known prompt, or from the leg before, is the path's doing whatever its cause."""
-    if _share(spell, None) < 0.5:
+    is_transcoding = cause in _COSTS_OF_A_CODEC and _share(spell, "leg") > 0.5
+    if _share(spell, None) < 0.5 and not is_transcoding:
         return "bad"
     if cause in policy.OWN_CAUSES:
         return "poor"
@@ -113,16 +125,24 @@ def _gain(flow: Flow) -> dict[str, float]:
 
 
 def _spells(flow: Flow, direction: Direction) -> Iterator[list[LowWindow]]:
-    spell: list[LowWindow] = []
-    for window in flow.low_windows:
-        if spell and (
-            window.start - spell[-1].end > _PAUSE_SECONDS
-            or overlap(flow.scored, spell[-1].end, window.start) > _GOOD_GAP_SECONDS
-        ):
+    """Unbroken runs of low windows, and longer ones that come in fits, as bursts of loss do."""
+    for fits in _runs(flow.low_windows, flow, _FITFUL_GAP_SECONDS):
+        seconds = length((window.start, window.end) for window in fits)
+        is_dense = seconds >= _FITFUL_SHARE * overlap(flow.scored, fits[0].start, fits[-1].end)
+        is_fitful = is_dense and round(seconds, 1) >= 2 * policy.FAULT_SECONDS
+        for spell in [fits] if is_fitful else _runs(fits, flow, _GOOD_GAP_SECONDS):
             yield from _judged(spell, direction)
-            spell = []
-        spell.append(window)
-    yield from _judged(spell, direction)
+
+
+def _runs(windows: Sequence[LowWindow], flow: Flow, good_seconds: float) -> list[list[LowWindow]]:
+    """Split wherever more good speech than that, or a long pause, lies between two windows."""
+    runs: list[list[LowWindow]] = []
+    for window in windows:
+        end = runs[-1][-1].end if runs else -math.inf
+        if window.start - end > _PAUSE_SECONDS or overlap(flow.scored, end, window.start) > good_seconds:
+            runs.append([])
+        runs[-1].append(window)
+    return runs
 
 
 def _judged(spell: list[LowWindow], direction: Direction) -> Iterator[list[LowWindow]]:

@@ -114,7 +114,7 @@ def _judged(spell: Sequence[Loss]) -> Iterator[tuple[float, float, float]]:
     """The part of a spell that exceeds the limit by most, so that light loss around it cannot dilute it."""
     best, first, excess = (0.0, 0, 0), 0, 0.0
     for index, loss in enumerate(spell):
-        excess -= policy.BAD_LOSS_RATIO * (loss.start - spell[index - 1].end if index else 0.0)
+        excess -= policy.BAD_LOSS_RATIO * (max(loss.start - spell[index - 1].end, 0.0) if index else 0.0)
         if excess <= 0:
             first, excess = index, 0.0
         excess += loss.lost_seconds - policy.BAD_LOSS_RATIO * loss.seconds

@@ -49,10 +49,10 @@ def tries_in_vain(direction: Direction, stretch: Span) -> bool:
     spurts, dialog = intersection(direction.talk, [stretch]), direction.hop.leg.dialog
     if len(spurts) < policy.TRIES / 2:
         return False
-    if overlap(direction.spans(lambda flow: flow.fluent), *stretch) > _FLUENT_SHARE * (
-        stretch[1] - stretch[0]
-    ):
-        return False  # Noise hides all but its loudest words.
+    if overlap(
+        direction.spans(lambda flow: union(flow.fluent, flow.not_speech)), *stretch
+    ) > _FLUENT_SHARE * (stretch[1] - stretch[0]):
+        return False  # It is music, or noise hides all but its loudest words.
     # The loudest syllables of a faint talker, or of a tune, are short too, but no wait lies between them.
     sounds = union(spurts, intersection(direction.sound(Sound.OTHER), [stretch]), bridge=SPURT_GAP_SECONDS)
     spurts = [span for span in sounds if overlap(spurts, *span) or span[1] - span[0] >= _WORD_SECONDS]
