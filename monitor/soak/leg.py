@@ -32,6 +32,7 @@ _MAX_DELAY_SECONDS = 5.0
 _EARLIEST_SECONDS = -0.02
 _RTCP_SECONDS = 5.0  # On average (RFC 3550, section 6.2).
 _MAX_SESSIONS = 8
+_LEAD_SECONDS = 0.06  # To make the first packets in. In a burst, they would upset a jitter buffer.
 
 
 class Parties(NamedTuple):
@@ -158,9 +159,9 @@ class Leg:
             self._end_spell()
         elif not self._carried:
             self.spells.append(Spell(time.time(), self.media.seconds - self._began))
-        self._carried = carried
         if carried:
-            self._start_sending(terms, flow)
+            self._start_sending(terms, flow, 0.0 if self._carried else _LEAD_SECONDS)
+        self._carried = carried
 
     def _begin(self) -> None:
         self.started_at, self._began = time.time(), self.media.seconds
@@ -186,9 +187,9 @@ class Leg:
                 )
             )
 
-    def _start_sending(self, terms: Terms, flow: Flow) -> None:
+    def _start_sending(self, terms: Terms, flow: Flow, after_seconds: float) -> None:
         """Each start has a new SSRC, so no key stream is used twice. The prompt runs on through a hold."""
-        media, now, number = self.media, self.media.seconds, terms.payload_type
+        media, now, number = self.media, self.media.seconds + after_seconds, terms.payload_type
         seed, self._starts = (media.seed << 64) + (self.number << 32) + self._starts, self._starts + 1
         protect = flow.our_key.session(outbound=True).protect if flow.our_key else None
         source: Source
@@ -210,7 +211,9 @@ class Leg:
         else:
             self._echo = Echo(media, seed, self.clock_rate, protect, lambda p: self._send(RTP, p, flow.peer))
             return
-        self._sending = media.sender.add(source, media.ports.socket(self.port), flow.peer, protect=protect)
+        self._sending = media.sender.add(
+            source, media.ports.socket(self.port), flow.peer, after_seconds=after_seconds, protect=protect
+        )
 
     def _stop_sending(self) -> None:
         if self._echo:
