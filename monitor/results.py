@@ -7,6 +7,7 @@ from typing import Literal
 
 Scale = Literal["narrowband", "wideband", "fullband"]
 Method = Literal["reference", "no_reference"]
+Reason = Literal["matched", "unmatched", "prompt_pauses", "moved_on", "mixed", "mended"]
 State = Literal[
     "scoring_failed",
     "on_hold",
@@ -87,6 +88,8 @@ class Window(Score):
 
     start_seconds: float
     end_seconds: float
+    reason: Reason = "unmatched"
+    """Why it has its `method`."""
     sound: Sound = "speech"
     """What the window holds. Too little speech to score is still `speech`."""
     reference_seconds: float | None = None

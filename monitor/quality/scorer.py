@@ -1,6 +1,7 @@
 """Scores one stream, window by window. Files go through the same code."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from monitor.quality.follower import Follower, Lock
 from monitor.quality.frames import FRAME_MS, RATES, Floats, band_count, scale_of
 from monitor.quality.library import Library, Match
 from monitor.quality.measures.comparison import speech_frames
+from monitor.quality.method import Fit, choose, is_mended
 from monitor.quality.model import Model, load_model
 from monitor.quality.no_reference.activations import Activations
 from monitor.quality.no_reference.background import BackgroundTalk
@@ -31,17 +33,10 @@ OnWindow = Callable[[Window, Evidence], None]
 """Is shown each window that is scored against a reference. The next window overwrites the pairs."""
 
 _LONGEST_WINDOW_SECONDS = 60
-# A window is scored if the reference speaks for this share of it, or for this long.
-_SPEECH_SHARE, _SPEECH_FRAMES, _FEWEST_SPEECH_FRAMES = 0.15, 30, 5
 # A last window is worth adding for this much audio.
 _SHORTEST_REST_MS = 200
 # Without a reference, a shorter window is heard together with what came before it.
 _LEAST_CONTEXT_MS = 2000
-# What fits its reference no more, yet scores this much by itself, is other speech: a prompt was cut short.
-_CLEAR_MOS = 3.0
-# A stream that differs from a damaged leg, and sounds this much better, has not inherited its faults. The two
-# may be calls that hear one announcement, or a noise suppressor may lie between them.
-_MENDED_MOS = 0.4
 
 
 class Scorer:
@@ -160,20 +155,25 @@ class Scorer:
         pairs, track = follower.pairs[-self._window_ms // FRAME_MS :], follower.last_track
         end, seconds = self._origin + follower.cursor / 1000, min(follower.cursor, self._window_ms) / 1000
         timed = partial(Window, start_seconds=round(end - seconds, 6), end_seconds=end)
-        is_mix = track and track.is_leg and has_other_talk(pairs, track.level)
-        alone = self._alone(timed) if follower.lock is Lock.DIVERGED or is_mix else None
-        if alone and follower.lock is Lock.DIVERGED and (alone.mos or 0) >= _CLEAR_MOS:
+        if track is None:
+            return self._alone(timed)
+        has_diverged, is_mix = (
+            follower.lock is Lock.DIVERGED,
+            track.is_leg and has_other_talk(pairs, track.level),
+        )
+        alone = self._alone(timed) if has_diverged or is_mix else None
+        pairs = without_longer_pauses(pairs, track.level)
+        speech = speech_frames(pairs, track.level)
+        reason = choose(
+            Fit(len(pairs), speech, track.is_leg, track is follower.track, has_diverged, is_mix), alone
+        )
+        if reason == "matched":
+            return self._against(track, pairs, speech, partial(timed, reason=reason), alone)
+        if reason == "prompt_pauses":
+            return timed(state="silent", sound="speech" if speech else "silence", reason=reason)
+        if reason == "moved_on":
             follower.note_clear_talk(self._hop_ms)
-            return alone
-        if alone and is_mix and alone.state != "non_speech":
-            return alone
-        pairs = without_longer_pauses(pairs, track.level) if track else pairs
-        speech = speech_frames(pairs, track.level) if track else 0
-        if track and speech >= max(min(_SPEECH_FRAMES, _SPEECH_SHARE * len(pairs)), _FEWEST_SPEECH_FRAMES):
-            return self._against(track, pairs, speech, timed, alone)
-        if track and track is follower.track and not track.is_leg:
-            return timed(state="silent", sound="speech" if speech else "silence")
-        return alone or self._alone(timed)
+        return replace(alone or self._alone(timed), reason=reason)
 
     def _against(
         self, track: Track, pairs: Floats, speech: int, timed: partial[Window], alone: Window | None
@@ -194,8 +194,8 @@ class Scorer:
         fields = judge(evidence, self._model)
         if upstream and max(fields["mos"], before := upstream.ratings["mos"]) < GOOD_MOS:
             alone = alone or self._alone(timed)
-            if (alone.mos or 0) > before + _MENDED_MOS:
-                return alone
+            if is_mended(alone, before):
+                return replace(alone, reason="mended")
         window = timed(
             state="scored",
             sound=alone.sound if alone else "silence" if evidence.is_all_dead else "speech",

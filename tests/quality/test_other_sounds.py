@@ -36,6 +36,7 @@ def test_talk_that_cuts_a_prompt_short_is_no_damage(prompt, other_speech, cut, c
     windows, summary = live({"prompt": prompt}, *transmit(spoken, RATE, codec))
     assert {window.method for window in windows if window.end_seconds > cut + 2} == {"no_reference"}
     assert summary.mos > 3.9
+    assert [windows[0].reason, windows[-1].reason] == ["matched", "unmatched"]
 
 
 def test_a_stream_that_moves_on_to_noisy_speech_is_let_go(prompt, other_speech):
