@@ -1,4 +1,4 @@
-"""Calls whose score is a promise of the product, not a listener's opinion: a range to lie in."""
+"""Calls whose score is a promise of the product, not a listener's estimate: a range to lie in."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

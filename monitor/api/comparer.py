@@ -10,11 +10,11 @@ import numpy as np
 from monitor.audio.files import resample_blocks
 from monitor.errors import InputError
 from monitor.quality.frames import FIRST_BAND, FRAME_MS, FRAMES_PER_SECOND, NARROW_BANDS, RATES, Floats
-from monitor.quality.library import Library, Match
+from monitor.quality.matching.library import Library, Match
+from monitor.quality.matching.search import locate
 from monitor.quality.model import Model
-from monitor.quality.no_reference.opinion import SHORTEST_ALONE_SECONDS
+from monitor.quality.no_reference.estimate import SHORTEST_ALONE_SECONDS
 from monitor.quality.scorer import OnWindow, Scorer
-from monitor.quality.search import locate
 from monitor.quality.track import SPEECH_RANGE, Track
 from monitor.results import Scale, Score, Window
 

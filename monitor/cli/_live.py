@@ -21,7 +21,7 @@ from monitor.export.calls import rank
 from monitor.export.records import to_json
 from monitor.export.server import is_loopback
 from monitor.export.spool import Spool
-from monitor.live import Monitor, OnProgress, running
+from monitor.run.live import Monitor, OnProgress, running
 from monitor.settings import Settings
 
 _SUMMARY_SECONDS = 10
@@ -29,7 +29,7 @@ _SUMMARY_SECONDS = 10
 
 @asynccontextmanager
 async def announced(settings: Settings, **options: Any) -> AsyncIterator[Monitor]:
-    """`monitor.live.running`, which says on standard error where it is, and leaves standard output alone."""
+    """`running`, which says on standard error where it is, and leaves standard output alone."""
     async with AsyncExitStack() as stack:
         with compile_notice():
             monitor = await stack.enter_async_context(running(settings, **options))

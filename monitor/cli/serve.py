@@ -11,7 +11,7 @@ def command(
     from monitor.config import load_settings
     from monitor.errors import InputError
     from monitor.export.server import is_loopback
-    from monitor.history_server import serve
+    from monitor.run.history_server import serve
 
     settings = load_settings(config, listen=listen)
     if not (settings.token or is_loopback(settings.listen.host)):

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.quality.pooling import pool
+from monitor.quality.sample_store import SampleStore
 from monitor.quality.scorer import Scorer
-from monitor.quality.shelf import Shelf
 from monitor.results import Score, Window
 
 Samples = NDArray[np.float32]
@@ -30,7 +30,7 @@ class Listener:
         self._sample_rate = 0
         self._blind_spots: list[tuple[float, float]] = []
         # The start of an unbroken stretch, held back until it is long enough. None once it is.
-        self._held: Shelf | None = Shelf(compact=True)
+        self._held: SampleStore | None = SampleStore(compact=True)
         self._held_from = 0.0
         self._was_broken = False
         self._scorer_seconds = 0.0
@@ -74,7 +74,7 @@ class Listener:
         """The audio that comes next does not follow on from the audio so far."""
         if self._scorer and self._held is None:
             self._windows += self._scorer.skip(0.0)
-        self._held, self._was_broken = Shelf(compact=True), self._sample_rate > 0
+        self._held, self._was_broken = SampleStore(compact=True), self._sample_rate > 0
 
     def rest(self) -> None:
         """An `interrupt` that also gives up the scorer's memory."""
@@ -106,7 +106,7 @@ class Listener:
         if self._scorer:
             self._windows += end(self._scorer)
             self._parts = self._scores() if len(self._parts) < _MAX_PARTS else [pool(self._scores())]
-        self._scorer, self._held = None, Shelf(compact=True)
+        self._scorer, self._held = None, SampleStore(compact=True)
 
     def _push(self, samples: Samples, time: float) -> None:
         if self._held is None:

@@ -12,7 +12,7 @@ from monitor.engine.loss_window import network_scores
 from monitor.engine.snapshot import LiveStream
 from monitor.engine.streams import ACQUIRING, FAILED, SILENT, AudioStream, RtpStream
 from monitor.engine.totals import Totals
-from monitor.quality.library import Library
+from monitor.quality.matching.library import Library
 from monitor.quality.model import load_model
 from monitor.quality.scorer import Scorer
 from monitor.results import Window

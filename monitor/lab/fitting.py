@@ -21,7 +21,7 @@ from monitor.lab.statistics import Values, rising_cubic
 from monitor.quality.forms import FORMS, Cubic, Network, Regression, inputs_of
 from monitor.quality.model import SHIPPED, Model, load_model
 from monitor.quality.svr import SupportVectors
-from monitor.quality.verdict import Evidence, judge
+from monitor.quality.window_score import Evidence, judge
 
 MIN_FILES, MIN_CONDITIONS = 10, 3
 _NU, _COST = 0.6, 2.0

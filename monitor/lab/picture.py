@@ -9,10 +9,10 @@ from monitor.errors import InputError
 from monitor.export.plots import check_plot_path, save_score_plot
 from monitor.lab.scoring import Files, Judge, Streaming
 from monitor.quality.frames import CENTRES_HZ, FRAMES_PER_SECOND, Floats
+from monitor.quality.matching.pairs import FACED
 from monitor.quality.measures.comparison import compare
 from monitor.quality.measures.distortion import similarity_map
-from monitor.quality.pairs import FACED
-from monitor.quality.verdict import Evidence
+from monitor.quality.window_score import Evidence
 from monitor.results import Window
 
 _MAX_COLUMNS = 4000  # More than the picture has pixels for.

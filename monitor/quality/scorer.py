@@ -7,26 +7,26 @@ from functools import partial
 import numpy as np
 
 from monitor.errors import InputError
-from monitor.quality.alignment import BLOCK_MS
-from monitor.quality.follower import Follower, Lock
 from monitor.quality.frames import FRAME_MS, RATES, Floats, band_count, scale_of
-from monitor.quality.library import Library, Match
+from monitor.quality.matching.alignment import BLOCK_MS
+from monitor.quality.matching.follower import Follower, Lock
+from monitor.quality.matching.library import Library, Match
+from monitor.quality.matching.method import Fit, choose, is_mended
+from monitor.quality.matching.other_sounds import has_other_talk, has_progress_tone, is_fainter, is_music
+from monitor.quality.matching.pairs import halves, unpaired
+from monitor.quality.matching.search import Searcher
 from monitor.quality.measures.comparison import speech_frames
-from monitor.quality.method import Fit, choose, is_mended
 from monitor.quality.model import Model, load_model
 from monitor.quality.no_reference.activations import Activations
 from monitor.quality.no_reference.background import BackgroundTalk
 from monitor.quality.no_reference.bandwidth import BandWatch
+from monitor.quality.no_reference.estimate import Unrated, after, listen
 from monitor.quality.no_reference.network import shipped_network
-from monitor.quality.no_reference.opinion import Unrated, after, listen
-from monitor.quality.other_sounds import has_other_talk, has_progress_tone, is_fainter, is_music
-from monitor.quality.pairs import halves, unpaired
 from monitor.quality.pauses import without_longer_pauses
 from monitor.quality.pooling import GOOD_MOS, Summary
-from monitor.quality.search import Searcher
-from monitor.quality.tape import Tape
+from monitor.quality.sample_buffer import SampleBuffer
 from monitor.quality.track import Peer, Track, excerpt_of
-from monitor.quality.verdict import Evidence, judge
+from monitor.quality.window_score import Evidence, judge
 from monitor.results import Scale, Score, Window
 
 OnWindow = Callable[[Window, Evidence], None]
@@ -43,7 +43,7 @@ class Scorer:
     """`started_at` is when the first sample arrived, on a clock that the library's legs share.
 
     `known` says where the stream starts in a prompt, and the stream is then always scored against that.
-    `compact` is for the audio of a call: see `Shelf`.
+    `compact` is for the audio of a call: see `SampleStore`.
     """
 
     def __init__(
@@ -84,10 +84,10 @@ class Scorer:
 
     def hear(self, samples: Floats) -> None:
         """The first half of `push`. With many streams, it is faster to do each half for all of them."""
-        self._tape.append(samples)
+        self._buffer.append(samples)
         while self._follower.ready(self._hop_ms):
             self._step(self._hop_ms)
-        self._tape.unload(self._follower.needed_from)
+        self._buffer.unload(self._follower.needed_from)
 
     def take_windows(self) -> list[Window]:
         """The second half of `push`."""
@@ -98,14 +98,14 @@ class Scorer:
     def skip(self, seconds: float) -> list[Window]:
         """Let time pass unjudged. The stream finds its place anew afterwards."""
         windows = self.finish()
-        self._begin(self._origin + self._tape.end / 1000 + seconds, None)
+        self._begin(self._origin + self._buffer.end / 1000 + seconds, None)
         return windows
 
     def finish(self) -> list[Window]:
         """Score what is left, and leave the library."""
-        self._tape.close()
+        self._buffer.close()
         follower = self._follower
-        while (rest := (self._tape.end - follower.cursor) // FRAME_MS * FRAME_MS) >= self._hop_ms:
+        while (rest := (self._buffer.end - follower.cursor) // FRAME_MS * FRAME_MS) >= self._hop_ms:
             self._step(self._hop_ms)
         if rest >= _SHORTEST_REST_MS or (rest and follower.cursor < self._window_ms):
             self._step(rest)
@@ -123,12 +123,14 @@ class Scorer:
 
     def _begin(self, origin: float, known: Match | None) -> None:
         self._origin = origin
-        self._tape = Tape(self._sample_rate, self._scale or scale_of(self._sample_rate), self._compact)
+        self._buffer = SampleBuffer(
+            self._sample_rate, self._scale or scale_of(self._sample_rate), self._compact
+        )
         started_at = None if self._started_at is None else self._started_at + origin
         alone_ms = 0 if known else self._window_ms
-        self._searcher = Searcher(self._library, self._tape, self._sample_rate, started_at, alone_ms)
+        self._searcher = Searcher(self._library, self._buffer, self._sample_rate, started_at, alone_ms)
         self._searcher.own.peer = self._peer
-        self._follower = Follower(self._tape, self._searcher, self._window_ms, self._hop_ms, known)
+        self._follower = Follower(self._buffer, self._searcher, self._window_ms, self._hop_ms, known)
         self._activations = self._searcher.own.activations = Activations(shipped_network(), self._window_ms)
 
     def _step(self, step_ms: int) -> None:
@@ -139,10 +141,10 @@ class Scorer:
         self._is_due = self._follower.cursor >= self._window_ms
 
     def _run_network(self, end: int, step_ms: int) -> None:
-        """For the score against a reference. While a prompt is followed, only the tape has the audio."""
+        """For the score against a reference. While a prompt is followed, only the buffer has the audio."""
         self._activations.catch_up(self._searcher.own, end - self._window_ms, end)
         if end - (start := max(end - step_ms, self._activations.end)) >= BLOCK_MS:
-            self._activations.extend(self._tape.aligned_excerpt(start, end), start)
+            self._activations.extend(self._buffer.aligned_excerpt(start, end), start)
 
     def _judge(self) -> None:
         if self._is_due:
@@ -183,10 +185,10 @@ class Scorer:
         rate, upstream = RATES[self._scale] if self._scale else shared_rate, None
         if track.is_leg:
             rate = self._rate_of(rate)
-            opinion = listen(track, *self._span(follower.lag), band_count(rate))
-            if isinstance(opinion, Unrated):
-                return timed(**opinion._asdict())
-            upstream = opinion
+            estimate = listen(track, *self._span(follower.lag), band_count(rate))
+            if isinstance(estimate, Unrated):
+                return timed(**estimate._asdict())
+            upstream = estimate
         pooled = self._activations.pooled(follower.cursor - self._window_ms, follower.cursor)
         evidence = Evidence.of(
             pairs, band_count(rate), band_count(min(rate, shared_rate)), track.level, speech, pooled
@@ -214,11 +216,11 @@ class Scorer:
 
     def _alone(self, timed: partial[Window]) -> Window:
         rate = self._rate_of(RATES[self._scale] if self._scale else self._sample_rate)
-        opinion = listen(self._searcher.own, *self._span(), band_count(rate))
-        opinion = self._background.checked(opinion, self._origin + self._follower.cursor / 1000)
-        if isinstance(opinion, Unrated):
-            return timed(**opinion._asdict())
-        return timed(state="scored", method="no_reference", scale=scale_of(rate), **opinion.fields())
+        estimate = listen(self._searcher.own, *self._span(), band_count(rate))
+        estimate = self._background.checked(estimate, self._origin + self._follower.cursor / 1000)
+        if isinstance(estimate, Unrated):
+            return timed(**estimate._asdict())
+        return timed(state="scored", method="no_reference", scale=scale_of(rate), **estimate.fields())
 
     def _span(self, lag: int = 0) -> tuple[int, int]:
         end = self._follower.cursor + lag

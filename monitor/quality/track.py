@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.jit import vector_kernel
 from monitor.quality.frames import FIRST_BAND, FRAME_MS, NARROW_BANDS, Floats, scale_of
-from monitor.quality.tape import Tape
+from monitor.quality.sample_buffer import SampleBuffer
 from monitor.quality.texture import WIDTH, Excerpt, Textures
 
 if TYPE_CHECKING:
@@ -66,33 +66,33 @@ class Track:
     @classmethod
     def of(cls, name: str, blocks: Iterable[Floats], sample_rate: float) -> "Track":
         """Analyse a whole recording."""
-        tape = Tape(sample_rate, scale_of(sample_rate))
+        buffer = SampleBuffer(sample_rate, scale_of(sample_rate))
         frames, envelopes, done = [], [], 0
 
         def analyse(end: int) -> None:
             nonlocal done
-            tape.load(done - FRAME_MS, end + FRAME_MS)
-            frames.append(tape.grid_frames(done, end))
-            envelopes.append(tape.envelope[done - tape.start : end - tape.start])
+            buffer.load(done - FRAME_MS, end + FRAME_MS)
+            frames.append(buffer.grid_frames(done, end))
+            envelopes.append(buffer.envelope[done - buffer.start : end - buffer.start])
             done = end
 
         for block in blocks:
-            tape.append(block)
-            while tape.end >= done + _BLOCK_MS + 2 * FRAME_MS:
+            buffer.append(block)
+            while buffer.end >= done + _BLOCK_MS + 2 * FRAME_MS:
                 analyse(done + _BLOCK_MS)
-        tape.close()
-        analyse(tape.end)
+        buffer.close()
+        analyse(buffer.end)
         whole = np.concatenate(frames)
         return cls(name, sample_rate, whole, np.concatenate(envelopes), active_level(whole))
 
 
 def excerpt_of(samples: Floats, sample_rate: float) -> Excerpt:
     """A short recording, whole."""
-    tape = Tape(sample_rate, scale_of(sample_rate))
-    tape.append(samples)
-    tape.close()
-    tape.load(0, tape.end)
-    return tape.excerpt(0, tape.end)
+    buffer = SampleBuffer(sample_rate, scale_of(sample_rate))
+    buffer.append(samples)
+    buffer.close()
+    buffer.load(0, buffer.end)
+    return buffer.excerpt(0, buffer.end)
 
 
 @vector_kernel

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from monitor.audio.prompt import load_references
 from monitor.errors import InputError
-from monitor.live import Monitor
+from monitor.run.live import Monitor
 from monitor.settings import Settings
 from monitor.sip.failure import Failure, unreachable
 from monitor.soak.media import Media

@@ -16,8 +16,8 @@ from monitor.audio.prompt import load_references
 from monitor.engine.snapshot import Progress, Snapshot
 from monitor.errors import InputError
 from monitor.export.page import call_rank
-from monitor.live import Monitor
 from monitor.results import Call
+from monitor.run.live import Monitor
 from monitor.settings import Settings
 from monitor.soak.media import Media
 from monitor.soak.metrics import ProbeMetrics, Status, label_of
@@ -39,7 +39,7 @@ from monitor.taps.device import DeviceTap, PromptPlayer
 from monitor.taps.tap import POLL_SECONDS
 
 Monitoring = Callable[..., AbstractAsyncContextManager[Monitor]]
-"""`monitor.live.running`, or something that wraps it."""
+"""`monitor.run.live.running`, or something that wraps it."""
 
 SAMPLE_SECONDS = 1.0
 MAX_WORST_CALLS = 50

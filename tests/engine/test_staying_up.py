@@ -10,8 +10,8 @@ from monitor.audio import render
 from monitor.audio.prompt import builtin_prompt
 from monitor.calls import groups
 from monitor.engine.engine import Engine
-from monitor.live import running
 from monitor.quality.scorer import Scorer
+from monitor.run.live import running
 from monitor.settings import Address, Settings
 from monitor.wire.batch import Endpoint, PacketBatch, SampleBatch
 from tests.captures import ALICE, BOB, EPOCH, Watch, voice

@@ -6,7 +6,7 @@ import pytest
 from monitor.audio.prompt import builtin_prompt
 from monitor.engine import inbox, overload, timeline
 from monitor.engine.engine import Engine
-from monitor.quality.library import Library
+from monitor.quality.matching.library import Library
 from monitor.quality.scorer import Scorer
 from monitor.settings import Settings
 from monitor.synth.damage import add_noise

@@ -7,7 +7,7 @@ import pytest
 
 from monitor.errors import InputError
 from monitor.export.outputs import RecoveringHistory, open_outputs
-from monitor.live import running
+from monitor.run.live import running
 from monitor.settings import Address, Settings
 from monitor.store.history import search
 from monitor.store.query import Query

@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import monitor
-from monitor.quality.library import Library
+from monitor.quality.matching.library import Library
 from monitor.quality.scorer import Scorer
 from monitor.synth import damage
 from monitor.synth.network import Impairments

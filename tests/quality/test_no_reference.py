@@ -5,7 +5,7 @@ import monitor
 from monitor.audio.files import Audio, read_audio, resample, write_audio
 from monitor.audio.prompt import builtin_prompt
 from monitor.errors import InputError
-from monitor.quality.library import Library
+from monitor.quality.matching.library import Library
 from monitor.quality.scorer import Scorer
 from monitor.synth import damage
 from monitor.synth.network import Impairments

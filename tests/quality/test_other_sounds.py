@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from monitor.quality.library import Library
+from monitor.quality.matching.library import Library
 from monitor.quality.pooling import pool
 from monitor.quality.scorer import Scorer
 from monitor.synth import damage

@@ -10,7 +10,7 @@ from monitor.quality.frames import RATES, band_count, scale_of
 from monitor.quality.no_reference import echo
 from monitor.quality.no_reference.outline import outline_of
 from monitor.quality.no_reference.rows import CARRIED, rows_of
-from monitor.quality.tape import Tape
+from monitor.quality.sample_buffer import SampleBuffer
 from monitor.quality.track import active_level, excerpt_of
 from monitor.synth import damage
 
@@ -26,10 +26,10 @@ def noise(seed, length):
 @given(rates, st.integers(4, 40), st.integers(1, 50))
 def test_a_texture_does_not_depend_on_where_a_block_starts(rate, first, count):
     samples = builtin_prompt(rate).samples[rate : 3 * rate]
-    tape = Tape(rate, scale_of(rate))
-    tape.append(samples)
-    tape.load(20 * first - 62, tape.end)
-    part = tape.excerpt(20 * first, 20 * (first + count))
+    buffer = SampleBuffer(rate, scale_of(rate))
+    buffer.append(samples)
+    buffer.load(20 * first - 62, buffer.end)
+    part = buffer.excerpt(20 * first, 20 * (first + count))
     whole = excerpt_of(samples, rate).part(first, first + count)
     assert part.textures.astype(int) == pytest.approx(whole.textures, abs=1)
 

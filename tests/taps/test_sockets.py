@@ -10,7 +10,7 @@ import pytest
 from monitor.audio.files import resample
 from monitor.errors import InputError
 from monitor.export.server import MAX_CONNECTIONS
-from monitor.live import running
+from monitor.run.live import running
 from monitor.settings import Address, Settings
 from monitor.taps.audiosocket import AudioSocketTap
 from tests.taps import senders

@@ -10,8 +10,8 @@ from monitor.api import score_blocks
 from monitor.audio.files import Audio, resample
 from monitor.errors import InputError
 from monitor.quality.frames import FIRST_BAND, RATES, band_count
-from monitor.quality.pairs import FACED, halves
-from monitor.quality.verdict import Evidence
+from monitor.quality.matching.pairs import FACED, halves
+from monitor.quality.window_score import Evidence
 from monitor.results import Window
 from monitor.synth import damage
 from monitor.synth.offline import transmit

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.quality.alignment import BLOCK_FRAMES
 from monitor.quality.frames import NARROW_BANDS
+from monitor.quality.matching.alignment import BLOCK_FRAMES
 from monitor.quality.measures.window import NAMES
+from monitor.quality.no_reference.estimate import SOUNDS
 from monitor.quality.no_reference.network import note_levels, speech_shares
-from monitor.quality.no_reference.opinion import SOUNDS
 from monitor.quality.no_reference.outline import outline_of
 from monitor.quality.no_reference.rows import CARRIED, RECENT_PEAK, RECENT_POWER, rows_of
 from monitor.quality.track import QUIETEST_LEVEL, active_level, excerpt_of

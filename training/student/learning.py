@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from monitor.quality.cognition import INPUTS
 from monitor.quality.correction import LARGEST_LOG_FACTOR
-from monitor.quality.no_reference.opinion import FIRST_CAUSE, FIRST_SOUND, SPEECH_RATIO
+from monitor.quality.no_reference.estimate import FIRST_CAUSE, FIRST_SOUND, SPEECH_RATIO
 from monitor.quality.pooling import GOOD_MOS
 from training.student.examples import Example
 from training.student.labels import Label

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from monitor.quality.alignment import BLOCK_FRAMES
 from monitor.quality.cognition import INPUTS
 from monitor.quality.correction import COMPARED_OUTPUTS, CONTEXT
+from monitor.quality.matching.alignment import BLOCK_FRAMES
+from monitor.quality.no_reference.estimate import OUTPUTS
 from monitor.quality.no_reference.network import CEILING, FRAME_LAYERS, Layer, Network
-from monitor.quality.no_reference.opinion import OUTPUTS
 from monitor.quality.no_reference.outline import OUTLINE
 from monitor.quality.no_reference.rows import ROW
 from training.student.calls import CHANGES
@@ -23,7 +23,7 @@ _POOLED_SPREAD = torch.tensor([0.8, 0.8, 3]).repeat_interleave(_STORED)
 
 class Guesses(NamedTuple):
     alone: Tensor
-    """See `opinion.OUTPUTS`."""
+    """See `estimate.OUTPUTS`."""
     compared: Tensor
     """See `correction.COMPARED_OUTPUTS`."""
     damage: Tensor

@@ -10,8 +10,8 @@ import numpy as np
 
 from monitor.jit import vector_kernel
 from monitor.quality.frames import CENTRES_HZ, FIRST_BAND, NARROW_BANDS, Floats
+from monitor.quality.matching.pairs import FACED, halves
 from monitor.quality.measures.cells import ONE, ZERO, decibels, loudness, mean, neighbourhood
-from monitor.quality.pairs import FACED, halves
 from monitor.quality.track import SPEECH_RANGE, frame_power
 
 _KHZ = CENTRES_HZ / 1000
@@ -63,17 +63,17 @@ class Comparison(NamedTuple):
 @vector_kernel
 def speech_frames(pairs: Floats, level: float) -> int:
     """In how many of the frames that face it the reference speaks."""
-    theirs, count = halves(pairs)[0], 0
+    reference, count = halves(pairs)[0], 0
     for t in range(len(pairs)):
-        count += int(pairs[t, FACED] > 0 and frame_power(theirs[t]) > SPEECH_RANGE * level)
+        count += int(pairs[t, FACED] > 0 and frame_power(reference[t]) > SPEECH_RANGE * level)
     return count
 
 
 @vector_kernel
 def compare(window: Floats, bands: int, level: float) -> Comparison:
     pairs = _faced(window)
-    count, (theirs, ours) = len(pairs), halves(pairs)
-    sent, heard = _cells(theirs, bands, 1 / level), _cells(ours, bands, 1 / level)
+    count, (reference, degraded) = len(pairs), halves(pairs)
+    sent, heard = _cells(reference, bands, 1 / level), _cells(degraded, bands, 1 / level)
     power, speech, emphasis, pause = _weights(sent)
     response, noise, residue, gain = _channel(sent, heard, speech)
 
@@ -168,17 +168,17 @@ def _channel(sent: Floats, heard: Floats, speech: Floats) -> tuple[Floats, Float
         np.empty(count, np.float32),
     )
     for band in range(bands):
-        theirs, ours = sent[band], heard[band]
-        usual = mean(theirs, speech) + np.float32(1e-9)
+        reference, degraded = sent[band], heard[band]
+        usual = mean(reference, speech) + np.float32(1e-9)
         faint = np.float32(2e-4) * usual + np.float32(1e-7)
-        neighbourhood(theirs, 1.0, weights)
+        neighbourhood(reference, 1.0, weights)
         for t in range(count):
             weights[t] = (faint / (weights[t] + faint)) ** 2
-        residue[band], noise[band] = mean(theirs, weights), mean(ours, weights)
+        residue[band], noise[band] = mean(reference, weights), mean(degraded, weights)
         for t in range(count):
-            weights[t] = theirs[t] / (theirs[t] + usual)
-        sent_rise[band] = max(mean(theirs, weights) - residue[band], ZERO) + np.float32(1e-9)
-        heard_rise[band] = max(mean(ours, weights) - noise[band], ZERO)
+            weights[t] = reference[t] / (reference[t] + usual)
+        sent_rise[band] = max(mean(reference, weights) - residue[band], ZERO) + np.float32(1e-9)
+        heard_rise[band] = max(mean(degraded, weights) - noise[band], ZERO)
 
     amplitude = reference_amplitude = 0.0
     for band in range(1, NARROW_BANDS):
@@ -210,7 +210,7 @@ def excess_db(
             np.float32(threshold * window.inaudible) * HEARING[band],
             np.float32(noise_share) * window.noise[band],
         )
-        ours, theirs, nearby, row = (
+        degraded, reference, nearby, row = (
             window.heard[band],
             expected[band],
             window.nearby[band],
@@ -218,5 +218,5 @@ def excess_db(
         )
         for t in range(len(row)):
             masked = floor + _MASKING * nearby[t]
-            row[t] = decibels((ours[t] + masked) / (theirs[t] + noise + masked))
+            row[t] = decibels((degraded[t] + masked) / (reference[t] + noise + masked))
     return excess

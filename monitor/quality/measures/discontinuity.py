@@ -3,8 +3,9 @@
 import numpy as np
 
 from monitor.jit import vector_kernel
-from monitor.quality.alignment import STRETCH_MS
 from monitor.quality.frames import CENTRES_HZ, FIRST_SLICE, FRAMES_PER_SECOND, NARROW_BANDS, SLICES, Floats
+from monitor.quality.matching.alignment import STRETCH_MS
+from monitor.quality.matching.pairs import LAG_CHANGE, halves
 from monitor.quality.measures.cells import (
     ONE,
     ZERO,
@@ -19,7 +20,6 @@ from monitor.quality.measures.cells import (
     weighted_sums,
 )
 from monitor.quality.measures.comparison import Comparison, excess_db
-from monitor.quality.pairs import LAG_CHANGE, halves
 from monitor.quality.track import SPEECH_RANGE, frame_power
 
 NAMES = (
@@ -76,18 +76,18 @@ def _slices(window: Comparison) -> tuple[Floats, Floats]:
 
     The reference's is the least nearby, to forgive shifts.
     """
-    theirs, ours = halves(window.pairs)
-    count = len(theirs) * SLICES
+    reference, degraded = halves(window.pairs)
+    count = len(reference) * SLICES
     sent, heard, least = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
     filtered, whole = (
         weighted_sums(window.expected, _ENVELOPE_RESPONSE),
         weighted_sums(window.sent, _ENVELOPE_RESPONSE),
     )
-    for t in range(len(theirs)):
+    for t in range(len(reference)):
         passed = filtered[t] / (whole[t] + np.float32(1e-12))  # A filter is no dropout.
         for part in range(SLICES):
-            sent[t * SLICES + part] = theirs[t, FIRST_SLICE + part] * np.float32(passed / window.level)
-            heard[t * SLICES + part] = ours[t, FIRST_SLICE + part] * np.float32(
+            sent[t * SLICES + part] = reference[t, FIRST_SLICE + part] * np.float32(passed / window.level)
+            heard[t * SLICES + part] = degraded[t, FIRST_SLICE + part] * np.float32(
                 1 / (window.level * window.gain)
             )
     neighbourhood(sent, -1.0, least)
@@ -130,10 +130,10 @@ def _flutter(window: Comparison) -> np.float32:
     count = len(window.speech)
     heard, expected = np.zeros(count, np.float32), np.zeros(count, np.float32)
     for band in range(len(window.heard)):
-        ours, theirs, noise = window.heard[band], window.expected[band], window.noise[band]
+        degraded, reference, noise = window.heard[band], window.expected[band], window.noise[band]
         for t in range(count):
-            heard[t] += np.sqrt(ours[t])
-            expected[t] += np.sqrt(theirs[t] + noise)
+            heard[t] += np.sqrt(degraded[t])
+            expected[t] += np.sqrt(reference[t] + noise)
     for t in range(count):
         heard[t] = decibels((heard[t] ** 2 + np.float32(1e-3)) / (expected[t] ** 2 + np.float32(1e-3)))
     for t in range(count - 1):
@@ -159,15 +159,15 @@ def _jumps(window: Comparison) -> float:
 @vector_kernel
 def _dead_air(window: Comparison) -> tuple[float, float]:
     """The share of the speech that meets with silence, and the longest such stretch, with its pauses."""
-    ours, floor = halves(window.pairs)[1], 0.0
+    degraded, floor = halves(window.pairs)[1], 0.0
     for band in range(NARROW_BANDS):
         floor += (window.noise[band] + window.residue[band]) * window.level * window.gain
     silence = max(min(2 * floor, _COMFORT_NOISE), _SILENCE)
-    dead, since, longest = np.zeros(len(ours), np.float32), -1, 0
-    for t in range(len(ours)):
+    dead, since, longest = np.zeros(len(degraded), np.float32), -1, 0
+    for t in range(len(degraded)):
         if window.power[t] < _CLEAR_SPEECH:
             continue
-        if frame_power(ours[t]) < max(silence, _DEAD * window.power[t] * window.level * window.gain):
+        if frame_power(degraded[t]) < max(silence, _DEAD * window.power[t] * window.level * window.gain):
             dead[t], since = 1, since if since >= 0 else t
             longest = max(longest, t + 1 - since)
         else:

@@ -4,6 +4,7 @@ import numpy as np
 
 from monitor.jit import vector_kernel
 from monitor.quality.frames import HIGH_HARMONICITY, LOW_HARMONICITY, Floats
+from monitor.quality.matching.pairs import halves
 from monitor.quality.measures.cells import (
     ONE,
     ZERO,
@@ -16,7 +17,6 @@ from monitor.quality.measures.cells import (
 )
 from monitor.quality.measures.comparison import HEARING, Comparison, excess_db
 from monitor.quality.nsim import nsim_map
-from monitor.quality.pairs import halves
 
 NAMES = ("dissimilarity", "harmonicity_loss_ratio", "missing_speech_db", "added_peaks_db", "spectral_flux_db")
 # As in ViSQOL, levels count from 45 dB under the speech, and in units of 2 dB.
@@ -75,10 +75,10 @@ def _harmonicity_loss(window: Comparison, column: int) -> float:
 
     A vocoder may move the harmonics, so long as it keeps them.
     """
-    theirs, ours = halves(window.pairs)
+    reference, degraded = halves(window.pairs)
     sent, heard = 1e-12, 1e-12
-    for t in range(len(theirs)):
+    for t in range(len(reference)):
         weight = window.emphasis[t] ** 2
-        sent += weight * theirs[t, column] ** 2
-        heard += weight * ours[t, column] ** 2
+        sent += weight * reference[t, column] ** 2
+        heard += weight * degraded[t, column] ** 2
     return max(1 - heard / sent, 0.0)

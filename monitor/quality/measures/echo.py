@@ -58,13 +58,13 @@ def measure_echo(window: Comparison, out: Floats) -> None:
 def _covariance(surplus: Floats, scale: Floats, source: Floats, lag: int) -> tuple[float, float]:
     product, variance = 0.0, 1e-9
     for row in range(len(surplus)):
-        ours, scales, earlier = surplus[row, lag:], scale[row, lag:], source[row]
+        degraded, scales, earlier = surplus[row, lag:], scale[row, lag:], source[row]
         total = square = cross = ZERO
-        for t in range(len(ours)):
+        for t in range(len(degraded)):
             echo = earlier[t] * scales[t]
             total += echo
             square += echo * echo
-            cross += echo * ours[t]
+            cross += echo * degraded[t]
         product += float(cross)
-        variance += max(float(square - total * total / len(ours)), 0.0)
+        variance += max(float(square - total * total / len(degraded)), 0.0)
     return product, variance

@@ -4,9 +4,9 @@ import numpy as np
 
 from monitor.jit import vector_kernel
 from monitor.quality.frames import PEAK, PEAK_SHARE, Floats
+from monitor.quality.matching.pairs import halves
 from monitor.quality.measures.cells import ZERO, decibels, mean
 from monitor.quality.measures.comparison import BANDS_TO_DBOV, Comparison
-from monitor.quality.pairs import halves
 
 NAMES = ("speech_level_dbov", "too_quiet_db", "too_loud_db", "clipped_ratio", "peak_compression_db")
 _TOLERANCE_DB = 3.0
@@ -14,7 +14,7 @@ _TOLERANCE_DB = 3.0
 
 @vector_kernel
 def measure_loudness(window: Comparison, out: Floats) -> None:
-    theirs, ours = halves(window.pairs)
+    reference, degraded = halves(window.pairs)
     speech = 0.0
     for weight in window.speech:
         speech += weight
@@ -23,16 +23,19 @@ def measure_loudness(window: Comparison, out: Floats) -> None:
         max(-window.level_error_db - _TOLERANCE_DB, 0),
         max(window.level_error_db - _TOLERANCE_DB, 0),
     )
-    out[3] = max(_frames_at_peak(ours) - _frames_at_peak(theirs), 0) / speech
+    out[3] = max(_frames_at_peak(degraded) - _frames_at_peak(reference), 0) / speech
 
-    count = len(theirs)
+    count = len(reference)
     gain, usual, highest = (
         np.empty(count, np.float32),
         np.empty(count, np.float32),
         np.empty(count, np.float32),
     )
     for t in range(count):
-        sent, heard = theirs[t, PEAK] ** 2 / window.level, ours[t, PEAK] ** 2 / (window.level * window.gain)
+        sent, heard = (
+            reference[t, PEAK] ** 2 / window.level,
+            degraded[t, PEAK] ** 2 / (window.level * window.gain),
+        )
         gain[t] = decibels((heard + 1e-4) / (sent + 1e-4))
         usual[t], highest[t] = window.emphasis[t], sent * sent
     out[4] = max(mean(gain, usual) - mean(gain, highest), ZERO)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from monitor.quality.alignment import BLOCK_FRAMES, BLOCK_MS
 from monitor.quality.frames import Floats
+from monitor.quality.matching.alignment import BLOCK_FRAMES, BLOCK_MS
 from monitor.quality.no_reference.network import Codes, Network, history_size, pool, run_trunk
 from monitor.quality.sliding import slide
 from monitor.quality.texture import Excerpt

@@ -2,7 +2,7 @@
 
 import math
 
-from monitor.quality.no_reference.opinion import SILENCE, Opinion, Unrated
+from monitor.quality.no_reference.estimate import SILENCE, Estimate, Unrated
 
 _FAINT_DBOV, _CLEAR_DBOV = -58, -42
 _MEMORY_SECONDS = 60
@@ -14,11 +14,11 @@ class BackgroundTalk:
     def __init__(self) -> None:
         self._clear_at = -math.inf
 
-    def checked(self, opinion: Opinion | Unrated, seconds: float) -> Opinion | Unrated:
+    def checked(self, estimate: Estimate | Unrated, seconds: float) -> Estimate | Unrated:
         """Take the stream's next window, which ends at `seconds`."""
-        if isinstance(opinion, Opinion):
-            if opinion.level_dbov > _CLEAR_DBOV:
+        if isinstance(estimate, Estimate):
+            if estimate.level_dbov > _CLEAR_DBOV:
                 self._clear_at = seconds
-            elif opinion.level_dbov < _FAINT_DBOV and seconds - self._clear_at < _MEMORY_SECONDS:
+            elif estimate.level_dbov < _FAINT_DBOV and seconds - self._clear_at < _MEMORY_SECONDS:
                 return SILENCE
-        return opinion
+        return estimate

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.jit import vector_kernel
-from monitor.quality.alignment import BLOCK_FRAMES
 from monitor.quality.frames import Floats
 from monitor.quality.gammatone import band_powers as multiply
+from monitor.quality.matching.alignment import BLOCK_FRAMES
 from monitor.quality.measures.cells import ONE, ZERO, decibels, ramp
 from monitor.quality.no_reference.rows import CARRIED, ROW, rows_of
 from monitor.quality.texture import Textures

@@ -86,7 +86,7 @@ def _lattice(content: bytes) -> Mapping:
 
     def predict(features: Features) -> float:
         values = np.concatenate(features, dtype=np.float32)[:, np.newaxis]
-        median = np.full(1, 0.5, np.float32)  # The quantile of opinion to predict.
+        median = np.full(1, 0.5, np.float32)  # The quantile of estimate to predict.
         return float(run(tau=median, **dict(zip(names, values, strict=True)))["predictions"].item())
 
     return Mapping("lattice", SPEECH, predict)

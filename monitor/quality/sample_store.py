@@ -13,7 +13,7 @@ _STEP = np.float32(2**-15)  # The decoders' own. With one bit less, scores witho
 _UNIT_SAMPLES = 4096
 
 
-class Shelf:
+class SampleStore:
     """A `compact` one keeps 16 bits a sample, which is all that a call has."""
 
     def __init__(self, compact: bool) -> None:

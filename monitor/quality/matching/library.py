@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from monitor.errors import InputError
-from monitor.quality.fingerprint import Index, add_keys, best_offset, contour_of, find_places
 from monitor.quality.frames import FRAME_MS, Floats
+from monitor.quality.matching.fingerprint import Index, add_keys, best_offset, contour_of, find_places
 from monitor.quality.track import QUIETEST_LEVEL, Track
 
 # Enough for the last five seconds of 5,000 streams.
@@ -86,6 +86,6 @@ def match_near(track: Track, lag: int, reach: int, contour: Floats, first_frame:
     """The best place for a stream's contour within `reach` frames of a lag."""
     row = first_frame + round(lag / FRAME_MS) - track.first
     first = max(row - reach - 1, 0)
-    theirs = contour_of(track.frames[first : max(row + len(contour) + reach + 1, 0)])
-    offset, correlation, certainty = best_offset(contour, theirs, row - first - reach, row - first + reach)
+    reference = contour_of(track.frames[first : max(row + len(contour) + reach + 1, 0)])
+    offset, correlation, certainty = best_offset(contour, reference, row - first - reach, row - first + reach)
     return Match(track, (track.first + first + offset - first_frame) * FRAME_MS, correlation, certainty)

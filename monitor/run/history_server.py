@@ -9,7 +9,7 @@ from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
 from monitor.export.metrics import Metrics
 from monitor.export.server import Server
-from monitor.live import on_signals
+from monitor.run.live import on_signals
 from monitor.settings import Settings
 from monitor.store.history import location_of, prepare
 

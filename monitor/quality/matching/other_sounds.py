@@ -4,9 +4,9 @@ import numpy as np
 
 from monitor.jit import vector_kernel
 from monitor.jit.vectors import dot
-from monitor.quality.fingerprint import contour_of
 from monitor.quality.frames import FIRST_BAND, NARROW_BANDS, Floats
-from monitor.quality.pairs import FACED, halves
+from monitor.quality.matching.fingerprint import contour_of
+from monitor.quality.matching.pairs import FACED, halves
 from monitor.quality.texture import STEADINESS, Textures
 from monitor.quality.track import SPEECH_RANGE, active_level, frame_power
 
@@ -23,10 +23,10 @@ _TONE_FRAMES, _FAINTEST_TONE = 16, 1e-5
 @vector_kernel
 def is_fainter(pairs: Floats, level: float, ratio: float) -> bool:
     """Whether the stream holds most of a leg's loud frames at under this ratio of their power."""
-    theirs, ours = halves(pairs)
+    reference, degraded = halves(pairs)
     loud = faint = 0
     for t in range(len(pairs)):
-        sent, heard = frame_power(theirs[t]), frame_power(ours[t])
+        sent, heard = frame_power(reference[t]), frame_power(degraded[t])
         if sent > _LOUD * level:
             loud += 1
             faint += int(heard < ratio * sent)
@@ -36,14 +36,14 @@ def is_fainter(pairs: Floats, level: float, ratio: float) -> bool:
 @vector_kernel
 def has_other_talk(pairs: Floats, level: float) -> bool:
     """Whether the stream speaks up in a leg's pauses, as the mix of a conference does."""
-    theirs, ours = halves(pairs)
+    reference, degraded = halves(pairs)
     powers, noise = np.empty(len(pairs), np.float32), np.inf
     for t in range(len(pairs)):
-        powers[t] = frame_power(ours[t])
+        powers[t] = frame_power(degraded[t])
         noise = min(noise, powers[t]) if pairs[t, FACED] else noise
-    least, paused, count = max(_LOUD * active_level(ours), _OVER_NOISE * noise), 0, 0
+    least, paused, count = max(_LOUD * active_level(degraded), _OVER_NOISE * noise), 0, 0
     for t in range(len(pairs) + _CLEAR_FRAMES):
-        paused = 0 if t < len(pairs) and frame_power(theirs[t]) > SPEECH_RANGE * level else paused + 1
+        paused = 0 if t < len(pairs) and frame_power(reference[t]) > SPEECH_RANGE * level else paused + 1
         if paused > 2 * _CLEAR_FRAMES:
             count += int(powers[t - _CLEAR_FRAMES] > least)
     return count >= _TALK_FRAMES

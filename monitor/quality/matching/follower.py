@@ -5,15 +5,15 @@ from enum import Enum, auto
 import numpy as np
 
 from monitor.jit import vector_kernel
-from monitor.quality.alignment import LOOKAHEAD_MS, REACH_MS
-from monitor.quality.fingerprint import contour_of, likeness
 from monitor.quality.frames import FRAME_MS, FRAMES_PER_SECOND, Floats
-from monitor.quality.library import Match
-from monitor.quality.other_sounds import has_progress_tone, is_fainter, is_music
-from monitor.quality.pairs import FACED, MATCH, align, halves, splice, unpaired
-from monitor.quality.search import Searcher
+from monitor.quality.matching.alignment import LOOKAHEAD_MS, REACH_MS
+from monitor.quality.matching.fingerprint import contour_of, likeness
+from monitor.quality.matching.library import Match
+from monitor.quality.matching.other_sounds import has_progress_tone, is_fainter, is_music
+from monitor.quality.matching.pairs import FACED, MATCH, align, halves, splice, unpaired
+from monitor.quality.matching.search import Searcher
+from monitor.quality.sample_buffer import CONTEXT_MS, SampleBuffer
 from monitor.quality.sliding import slide
-from monitor.quality.tape import CONTEXT_MS, Tape
 from monitor.quality.track import SPEECH_RANGE, frame_power, lively_frames
 
 # Audio that matched nothing is kept this long, to be paired once its place is found.
@@ -47,15 +47,15 @@ class Lock(Enum):
 
 
 class Follower:
-    """Times are milliseconds from the tape's first sample.
+    """Times are milliseconds from the buffer's first sample.
 
     While there is a `track` or a `last_track`, `pairs` holds the frames up to `cursor`.
     """
 
     def __init__(
-        self, tape: Tape, searcher: Searcher, kept_ms: int, step_ms: int, known: Match | None
+        self, buffer: SampleBuffer, searcher: Searcher, kept_ms: int, step_ms: int, known: Match | None
     ) -> None:
-        self._tape, self._searcher = tape, searcher
+        self._buffer, self._searcher = buffer, searcher
         self._columns = searcher.own.frames.shape[1]
         self._kept_frames = max(kept_ms, _BACKLOG_MS + step_ms) // FRAME_MS
         self.pairs = unpaired(0, self._columns)
@@ -72,13 +72,13 @@ class Follower:
 
     @property
     def needed_from(self) -> int:
-        """The earliest time on the tape that a later step may look at."""
+        """The earliest time on the buffer that a later step may look at."""
         return self._unsure_from - 2 * FRAME_MS
 
     def ready(self, step_ms: int) -> bool:
-        """Whether the tape, and the leg being followed, reach far enough for another step."""
+        """Whether the buffer, and the leg being followed, reach far enough for another step."""
         horizon = self.cursor + step_ms + LOOKAHEAD_MS
-        spare = self._tape.end - CONTEXT_MS - horizon
+        spare = self._buffer.end - CONTEXT_MS - horizon
         if spare < 0:
             return False
         leg = self.track
@@ -90,16 +90,16 @@ class Follower:
         ):
             horizon += spare // step_ms * step_ms  # Later legs that follow this one need not wait too.
             if self._searcher.own.end < horizon - FRAME_MS:
-                self._tape.load(0, horizon)
+                self._buffer.load(0, horizon)
                 self._searcher.listen(horizon - FRAME_MS)
             return False
         return True
 
     def advance(self, step_ms: int) -> None:
-        """Pair the next stretch of the tape."""
+        """Pair the next stretch of the buffer."""
         start, end = self.cursor, self.cursor + step_ms
-        horizon = min(end + LOOKAHEAD_MS, self._tape.end)
-        self._tape.load(self.needed_from, horizon)
+        horizon = min(end + LOOKAHEAD_MS, self._buffer.end)
+        self._buffer.load(self.needed_from, horizon)
         self.cursor = end
         holding = self._follow(start, end)
         on_prompt = self.track is not None and not self.track.is_leg
@@ -135,7 +135,7 @@ class Follower:
                 self._add(unpaired((end - start) // FRAME_MS, self._columns))
             return False
         pairs, self.lag = align(
-            self._tape, start, end, self.track, self.lag, self._loudness, anchored=self._has_aligned_speech
+            self._buffer, start, end, self.track, self.lag, self._loudness, anchored=self._has_aligned_speech
         )
         self._add(pairs)
         speech, fit = _fit(pairs, self.track.level)
@@ -160,7 +160,7 @@ class Follower:
         if match is None or not self._improves(match):
             return
         start, loudness = self._unsure_from, np.zeros(2, np.float32)
-        pairs, lag = align(self._tape, start, self.cursor, match.track, match.lag, loudness, anchored=False)
+        pairs, lag = align(self._buffer, start, self.cursor, match.track, match.lag, loudness, anchored=False)
         if match.track.is_leg and not self._is_reference(match, lag, pairs):
             return
         kept = min(self.cursor // FRAME_MS, self._kept_frames) - len(pairs)

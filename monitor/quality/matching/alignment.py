@@ -39,39 +39,46 @@ STRETCH_MS = 12
 
 @kernel
 def follow_lag(
-    ours: Floats, theirs: Floats, offset: int, blocks: int, level: float, loudness: Floats, anchored: bool
+    degraded: Floats,
+    reference: Floats,
+    offset: int,
+    blocks: int,
+    level: float,
+    loudness: Floats,
+    anchored: bool,
 ) -> tuple[Lags, Floats]:
     """For each of the first `blocks` blocks of our envelope, its change of lag and how well it matches.
 
-    `ours[0]` is expected at `theirs[offset]`: surely if `anchored`, else only roughly. What `ours` holds
+    `degraded[0]` is expected at `reference[offset]`: surely if `anchored`, else only roughly. What `degraded`
+    holds
     after the blocks serves as a look ahead. `level` is the reference's speech power. `loudness` carries the
     two signals' recent level from call to call: a match must agree with it, so an echo is not taken for the
     talker.
     """
-    ahead, shared, sent = max(blocks, len(ours) // BLOCK_MS), loudness[0], loudness[1]
+    ahead, shared, sent = max(blocks, len(degraded) // BLOCK_MS), loudness[0], loudness[1]
     scale = _scale(
-        stretch_of(ours, 0, ahead * BLOCK_MS), stretch_of(theirs, offset, ahead * BLOCK_MS), loudness
+        stretch_of(degraded, 0, ahead * BLOCK_MS), stretch_of(reference, offset, ahead * BLOCK_MS), loudness
     )
     known_scale = float(((sent + 1e-9) / (shared + 1e-9)) ** 2) if sent else scale
-    paused = _quiet_blocks(ours, 0, ahead, _BUSY * _FAINT * level / known_scale**2)
-    if sent and _is_late(paused, _quiet_blocks(theirs, offset, ahead, _LOUD * level)):
+    paused = _quiet_blocks(degraded, 0, ahead, _BUSY * _FAINT * level / known_scale**2)
+    if sent and _is_late(paused, _quiet_blocks(reference, offset, ahead, _LOUD * level)):
         scale, loudness[0], loudness[1] = known_scale, shared, sent  # Silence says nothing of our level.
     no_pauses = np.zeros(ahead, np.bool_)
     if anchored:
-        fits, busy = _fits(ours, scale, theirs, offset, blocks, _NEAR_MS, level)
+        fits, busy = _fits(degraded, scale, reference, offset, blocks, _NEAR_MS, level)
         changes, matches = _best_path(fits, anchored, no_pauses)
         sure = True
         for block in range(blocks):
             sure &= matches[block] > _SURE_MATCH or not busy[block]
         if sure:
             return changes, matches
-    fits, busy = _fits(ours, scale, theirs, offset, ahead, REACH_MS, level)
+    fits, busy = _fits(degraded, scale, reference, offset, ahead, REACH_MS, level)
     changes, matches = _best_path(fits, anchored, no_pauses)
     if abs(changes[-1]) > REACH_MS // 3:  # On the move, the path may have run out of room.
-        fits, _ = _fits(ours, scale, theirs, offset, ahead, 3 * REACH_MS, level)
+        fits, _ = _fits(degraded, scale, reference, offset, ahead, 3 * REACH_MS, level)
         changes, matches = _best_path(fits, anchored, no_pauses)
     if _has_odd_pause(paused, busy, matches):
-        fits, _ = _fits(ours, known_scale, theirs, offset, ahead, 3 * REACH_MS, level)
+        fits, _ = _fits(degraded, known_scale, reference, offset, ahead, 3 * REACH_MS, level)
         other_changes, other_matches = _best_path(fits, anchored, paused)
         if _is_clearly_better(other_changes, other_matches, changes, matches):
             changes, matches, loudness[0], loudness[1] = other_changes, other_matches, shared, sent
@@ -125,15 +132,15 @@ def _has_odd_pause(paused: Flags, busy: Flags, matches: Floats) -> bool:
 
 
 @vector_kernel
-def _scale(ours: Floats, theirs: Floats, loudness: Floats) -> float:
+def _scale(degraded: Floats, reference: Floats, loudness: Floats) -> float:
     """What brings us to the reference's level.
 
     Only its speech counts, and softly, so a click cannot mislead.
     """
     loudness[0], loudness[1] = _MEMORY * loudness[0], _MEMORY * loudness[1]
-    for start in range(0, len(ours), BLOCK_MS):
-        our_spread = np.sqrt(_centre(ours[start : start + BLOCK_MS], 1.0))
-        their_spread = np.sqrt(_centre(theirs[start : start + BLOCK_MS], 1.0))
+    for start in range(0, len(degraded), BLOCK_MS):
+        our_spread = np.sqrt(_centre(degraded[start : start + BLOCK_MS], 1.0))
+        their_spread = np.sqrt(_centre(reference[start : start + BLOCK_MS], 1.0))
         loudness[0] += np.sqrt(their_spread * our_spread)
         loudness[1] += their_spread
     return float(((loudness[1] + 1e-9) / (loudness[0] + 1e-9)) ** 2)
@@ -153,18 +160,21 @@ def _centre(block: Floats, scale: float) -> np.float32:
 
 @vector_kernel
 def _fits(
-    ours: Floats, scale: float, theirs: Floats, offset: int, blocks: int, reach: int, level: float
+    degraded: Floats, scale: float, reference: Floats, offset: int, blocks: int, reach: int, level: float
 ) -> tuple[Floats, Flags]:
     """Each block's fit at each lag within `reach`, up to 1, and whether either signal is busy in it."""
     lags, length = 2 * reach, blocks * BLOCK_MS
-    ours, theirs = stretch_of(ours, 0, length), stretch_of(theirs, offset - reach, length + lags)
-    energies = _moving_energy(theirs)
+    degraded, reference = (
+        stretch_of(degraded, 0, length),
+        stretch_of(reference, offset - reach, length + lags),
+    )
+    energies = _moving_energy(reference)
     floor = np.float32(_FAINT * level * BLOCK_MS + 1e-12)
     fits, busy = np.zeros((blocks, lags), np.float32), np.empty(blocks, np.bool_)
     for block in range(blocks):
         start, fit = block * BLOCK_MS, fits[block]
-        our_energy, their_energies = _centre(ours[start : start + BLOCK_MS], scale), energies[start:]
-        _correlate(ours[start:], theirs[start:], fit)
+        our_energy, their_energies = _centre(degraded[start : start + BLOCK_MS], scale), energies[start:]
+        _correlate(degraded[start:], reference[start:], fit)
         for lag in range(lags):
             inverse = np.float32(1) / (our_energy + their_energies[lag] + floor)
             agreement = np.float32(2) * max(fit[lag], np.float32(0)) * inverse
@@ -192,10 +202,10 @@ def _moving_energy(envelope: Floats) -> Floats:
 
 
 @vector_kernel
-def _correlate(block: Floats, theirs: Floats, out: Floats) -> None:
-    """Add the block's product with `theirs` at each lag to `out`."""
+def _correlate(block: Floats, reference: Floats, out: Floats) -> None:
+    """Add the block's product with `reference` at each lag to `out`."""
     for i in range(0, BLOCK_MS, 10):  # Ten products for each load and store of `out`.
-        weights, shifted = block[i:], theirs[i:]
+        weights, shifted = block[i:], reference[i:]
         for lag in range(len(out)):
             total = out[lag]
             for j in range(10):
@@ -265,7 +275,7 @@ def _spread(totals: Floats, arrival: Floats) -> None:
 
 
 @kernel
-def frame_changes(ours: Floats, theirs: Floats, offset: int, changes: Lags) -> Lags:
+def frame_changes(degraded: Floats, reference: Floats, offset: int, changes: Lags) -> Lags:
     """The blocks' changes of lag for each frame.
 
     Where time is stretched, a frame lies between its neighbours.
@@ -280,9 +290,9 @@ def frame_changes(ours: Floats, theirs: Floats, offset: int, changes: Lags) -> L
             result[t] = changes[block]
             if highest - lowest > 1:
                 start, length = t * FRAME_MS - MARGIN_MS, FRAME_MS + 2 * MARGIN_MS
-                around = stretch_of(theirs, offset + start + lowest, length + highest - lowest)
+                around = stretch_of(reference, offset + start + lowest, length + highest - lowest)
                 result[t] = lowest + _closest(
-                    stretch_of(ours, start, length), around, changes[block] - lowest
+                    stretch_of(degraded, start, length), around, changes[block] - lowest
                 )
     return result
 

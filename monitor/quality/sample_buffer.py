@@ -7,7 +7,7 @@ import soxr
 from numpy.typing import NDArray
 
 from monitor.quality.frames import FRAME_MS, RATES, Floats, envelope_of, frames_at, front_end, spectra_at
-from monitor.quality.shelf import Shelf
+from monitor.quality.sample_store import SampleStore
 from monitor.quality.texture import WIDTH, Excerpt, tables_for, textures_of
 from monitor.results import Scale
 
@@ -24,16 +24,18 @@ class _Analysis(NamedTuple):
     frames: Floats
 
 
-class Tape:
+class SampleBuffer:
     """Times are milliseconds from the first sample. Only what lies from `start` to `end` is kept."""
 
     def __init__(self, sample_rate: float, scale: Scale, compact: bool = False) -> None:
         self.front = front_end(scale)
         self.start = self.end = 0
         self.envelope: Floats = _EMPTY
-        # The samples are either loaded or on the shelf, and then come the new chunks.
+        # The samples are either loaded or in the store, and then come the new chunks.
         self._loaded: Floats = _EMPTY
-        self._shelf = Shelf(compact and sample_rate == RATES[scale])  # A resampler overshoots full scale.
+        self._store = SampleStore(
+            compact and sample_rate == RATES[scale]
+        )  # A resampler overshoots full scale.
         self._chunks: list[Floats] = []
         self._length = 0
         self._latest: _Analysis | None = None
@@ -56,8 +58,8 @@ class Tape:
 
     def load(self, start: int, end: int) -> None:
         """Forget what lies before `start`, and bring the envelope up to `end` or the last sample."""
-        if self._chunks or self._shelf:
-            self._loaded, self._chunks = np.concatenate((self._loaded, self._shelf.take(), *self._chunks)), []
+        if self._chunks or self._store:
+            self._loaded, self._chunks = np.concatenate((self._loaded, self._store.take(), *self._chunks)), []
         self._forget(start)
         per_ms, known, wanted = self.front.samples_per_ms, len(self.envelope), end - self.start
         first = max(known - CONTEXT_MS, 0)
@@ -68,9 +70,9 @@ class Tape:
         """Put the samples away until the next `load`, less those that were loaded from before `start`."""
         if len(self._loaded):
             self._forget(start)
-            self._shelf.add(self._loaded)
+            self._store.add(self._loaded)
         for chunk in self._chunks:
-            self._shelf.add(chunk)
+            self._store.add(chunk)
         self._loaded, self._chunks, self._latest = _EMPTY, [], None
 
     def _forget(self, start: int) -> None:

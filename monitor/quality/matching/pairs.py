@@ -3,9 +3,9 @@
 import numpy as np
 
 from monitor.jit import kernel
-from monitor.quality.alignment import BLOCK_FRAMES, BLOCK_MS, Lags, follow_lag, frame_changes
 from monitor.quality.frames import FRAME_MS, MARGIN_MS, Floats
-from monitor.quality.tape import Tape
+from monitor.quality.matching.alignment import BLOCK_FRAMES, BLOCK_MS, Lags, follow_lag, frame_changes
+from monitor.quality.sample_buffer import SampleBuffer
 from monitor.quality.track import Track
 
 FACED, MATCH, LAG_CHANGE, NUMBER, _NOTES = range(5)
@@ -29,26 +29,26 @@ def unpaired(count: int, columns: int) -> Floats:
 
 
 def align(
-    tape: Tape, start: int, end: int, track: Track, lag: int, loudness: Floats, *, anchored: bool
+    buffer: SampleBuffer, start: int, end: int, track: Track, lag: int, loudness: Floats, *, anchored: bool
 ) -> tuple[Floats, int]:
-    """Pair the tape from `start` to `end` with a track.
+    """Pair the buffer from `start` to `end` with a track.
 
     `lag` holds at the start; the lag at the end is returned.
     """
-    envelope, first = tape.envelope[start - tape.start :], track.first
+    envelope, first = buffer.envelope[start - buffer.start :], track.first
     numbers, starts, changes, matches = _places(
         envelope, track.envelope, first, track.level, start, end, lag, loudness, anchored
     )
-    ours = tape.frames(starts)
-    if start == 0 or end + 2 * FRAME_MS > tape.end:  # Joining or leaving in mid-word is no click.
-        numbers[np.flatnonzero((starts < MARGIN_MS) | (starts + FRAME_MS + MARGIN_MS > tape.end))] = -1
-    return _paired(ours, track.frames, numbers, first, changes, matches), lag + int(changes[-1])
+    degraded = buffer.frames(starts)
+    if start == 0 or end + 2 * FRAME_MS > buffer.end:  # Joining or leaving in mid-word is no click.
+        numbers[np.flatnonzero((starts < MARGIN_MS) | (starts + FRAME_MS + MARGIN_MS > buffer.end))] = -1
+    return _paired(degraded, track.frames, numbers, first, changes, matches), lag + int(changes[-1])
 
 
 @kernel
 def _places(
-    ours: Floats,
-    theirs: Floats,
+    degraded: Floats,
+    reference: Floats,
     first: int,
     level: float,
     start: int,
@@ -63,8 +63,8 @@ def _places(
     """
     # A stream may end in mid-block. That stump would fit anywhere, so it keeps the lag of the block before.
     offset, blocks = start + lag - first * FRAME_MS, max((end - start) // BLOCK_MS, 1)
-    changes, matches = follow_lag(ours, theirs, offset, blocks, level, loudness, anchored)
-    shifts, count = frame_changes(ours, theirs, offset, changes), (end - start) // FRAME_MS
+    changes, matches = follow_lag(degraded, reference, offset, blocks, level, loudness, anchored)
+    shifts, count = frame_changes(degraded, reference, offset, changes), (end - start) // FRAME_MS
     numbers, starts = np.empty(count, np.int64), np.empty(count, np.int64)
     for t in range(count):
         own_lag = lag + shifts[min(t, len(shifts) - 1)]
@@ -75,22 +75,22 @@ def _places(
 
 @kernel
 def _paired(
-    ours: Floats, theirs: Floats, numbers: Lags, first: int, changes: Lags, matches: Floats
+    degraded: Floats, reference: Floats, numbers: Lags, first: int, changes: Lags, matches: Floats
 ) -> Floats:
-    count, columns = ours.shape
+    count, columns = degraded.shape
     pairs = np.zeros((count, _NOTES + 2 * columns), np.float32)
     for t in range(count):
         row, block, number = pairs[t], min(t // BLOCK_FRAMES, len(changes) - 1), numbers[t] - first
         row[MATCH] = _NO_MATCH
-        if 0 <= number < len(theirs):
+        if 0 <= number < len(reference):
             row[FACED], row[MATCH], row[NUMBER] = 1, matches[block], numbers[t]
             if t == block * BLOCK_FRAMES:
                 row[LAG_CHANGE] = changes[block] - changes[block - 1] if block else changes[0]
             their_half, our_half, their_frame, our_frame = (
                 row[_NOTES:],
                 row[_NOTES + columns :],
-                theirs[number],
-                ours[t],
+                reference[number],
+                degraded[t],
             )
             for column in range(min(columns, len(their_frame))):
                 their_half[column] = their_frame[column]

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.quality.fingerprint import KEY_REACH, contour_of
 from monitor.quality.frames import FIRST_BAND, FRAME_MS, FRAMES_PER_SECOND, RATES, Floats, scale_of
-from monitor.quality.library import Library, Match, match_near
+from monitor.quality.matching.fingerprint import KEY_REACH, contour_of
+from monitor.quality.matching.library import Library, Match, match_near
+from monitor.quality.sample_buffer import SampleBuffer
 from monitor.quality.sliding import slide
-from monitor.quality.tape import Tape
 from monitor.quality.track import Track, active_level, lively_frames
 
 LONGEST_HOP_MS = 2500
@@ -29,30 +29,35 @@ class Searcher:
     """
 
     def __init__(
-        self, library: Library, tape: Tape, sample_rate: float, started_at: float | None, window_ms: int = 0
+        self,
+        library: Library,
+        buffer: SampleBuffer,
+        sample_rate: float,
+        started_at: float | None,
+        window_ms: int = 0,
     ) -> None:
-        self._library, self._tape = library, tape
+        self._library, self._buffer = library, buffer
         self._pairs_legs = library.pair_legs and started_at is not None
-        frames = np.empty((0, FIRST_BAND + tape.front.weights.shape[1]), np.float32)
+        frames = np.empty((0, FIRST_BAND + buffer.front.weights.shape[1]), np.float32)
         self.own = Track(
-            "leg", sample_rate, frames, tape.envelope, is_leg=True, growing=True, started_at=started_at
+            "leg", sample_rate, frames, buffer.envelope, is_leg=True, growing=True, started_at=started_at
         )
         self._published, self._is_textured = 0, window_ms > 0
         self._kept_frames = max(_KEPT_FRAMES, window_ms // FRAME_MS + _KEPT_FRAMES // 2)
 
     def listen(self, end: int) -> None:
         """Extend the stream's own track to `end`."""
-        own, tape = self.own, self._tape
-        if own.end < tape.start:
+        own, buffer = self.own, self._buffer
+        if own.end < buffer.start:
             self.forget()
         if end - own.end < FRAME_MS:
             return
         if self._is_textured:
-            new, textures = tape.excerpt(own.end, end)
+            new, textures = buffer.excerpt(own.end, end)
             own.textures = slide(own.textures, textures, self._kept_frames)
         else:
-            new = tape.grid_frames(own.end, end)
-        envelope = tape.envelope[own.end - tape.start :][: len(new) * FRAME_MS]
+            new = buffer.grid_frames(own.end, end)
+        envelope = buffer.envelope[own.end - buffer.start :][: len(new) * FRAME_MS]
         count = len(own.frames) + len(new)
         own.frames = slide(own.frames, new, self._kept_frames)
         own.envelope = slide(own.envelope, envelope, self._kept_frames * FRAME_MS)
@@ -64,7 +69,7 @@ class Searcher:
     def forget(self) -> None:
         """Free the track while a prompt is being followed, and so stop offering it to other streams."""
         own = self.own
-        own.first = -(-self._tape.start // FRAME_MS)
+        own.first = -(-self._buffer.start // FRAME_MS)
         if len(own.frames):
             own.frames, own.envelope = own.frames[:0].copy(), own.envelope[:0].copy()
             own.textures = own.textures[:0].copy()
@@ -145,13 +150,13 @@ def locate(library: Library, head: Floats, sample_rate: float) -> Match:
     The first sure match wins, and without one the likeliest lag that two files commonly have.
     """
     (track,) = library.prompts
-    tape = Tape(sample_rate, scale_of(min(sample_rate, RATES["wideband"])))
-    searcher, second = Searcher(library, tape, sample_rate, None), int(sample_rate)
+    buffer = SampleBuffer(sample_rate, scale_of(min(sample_rate, RATES["wideband"])))
+    searcher, second = Searcher(library, buffer, sample_rate, None), int(sample_rate)
     best = Match(track, 0, 0.0, 0.0)
     for start in range(0, len(head), 2 * second):
-        tape.append(head[start : start + 2 * second])
-        tape.load(searcher.own.end - FRAME_MS, tape.end)
-        searcher.listen(tape.end)
+        buffer.append(head[start : start + 2 * second])
+        buffer.load(searcher.own.end - FRAME_MS, buffer.end)
+        searcher.listen(buffer.end)
         match = match_near(track, 0, _FILE_REACH, *searcher.contour(2 * _SHORT_SPAN))
         if match.certainty > 1:
             return match

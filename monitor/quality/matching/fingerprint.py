@@ -65,12 +65,12 @@ def contour_of(frames: Floats) -> Floats:
 
 
 @vector_kernel
-def likeness(ours: Floats, theirs: Floats, offset: int) -> tuple[float, float]:
-    """The correlation of two contours where they overlap, `ours[0]` lying on `theirs[offset]`.
+def likeness(degraded: Floats, reference: Floats, offset: int) -> tuple[float, float]:
+    """The correlation of two contours where they overlap, `degraded[0]` lying on `reference[offset]`.
 
     Also the evidence: the energy of the flatter contour, which is about 80 for a second of speech.
     """
-    a, b = ours[max(-offset, 0) :].ravel(), theirs[max(offset, 0) :].ravel()
+    a, b = degraded[max(-offset, 0) :].ravel(), reference[max(offset, 0) :].ravel()
     aa = ab = bb = np.float32(0)
     for i in range(min(len(a), len(b))):
         aa += a[i] * a[i]
@@ -86,11 +86,11 @@ def certainty(correlation: float, evidence: float) -> float:
 
 
 @vector_kernel
-def best_offset(ours: Floats, theirs: Floats, lowest: int, highest: int) -> tuple[int, float, float]:
+def best_offset(degraded: Floats, reference: Floats, lowest: int, highest: int) -> tuple[int, float, float]:
     """The most certain of a range of offsets, with its correlation and certainty."""
     best = (lowest, 0.0, 0.0)
     for offset in range(lowest, highest + 1):
-        correlation, evidence = likeness(ours, theirs, offset)
+        correlation, evidence = likeness(degraded, reference, offset)
         if correlation > 0.2 and certainty(correlation, evidence) > best[2]:
             best = (offset, correlation, certainty(correlation, evidence))
     return best

@@ -48,7 +48,7 @@ class Unrated(NamedTuple):
 SILENCE = Unrated("silent", "silence")
 
 
-class Opinion(NamedTuple):
+class Estimate(NamedTuple):
     ratings: dict[str, float]
     cause: Cause
     """What does most harm, however little that is."""
@@ -70,7 +70,7 @@ class Opinion(NamedTuple):
         }
 
 
-def listen(track: Track, start: int, end: int, bands: int) -> Opinion | Unrated:
+def listen(track: Track, start: int, end: int, bands: int) -> Estimate | Unrated:
     """What the network makes of that time of a stream's own track, on a scale of so many bands."""
     start, end = max(start, track.first * FRAME_MS), min(end, track.end)
     frames, textures = track.excerpt(start, end)
@@ -88,10 +88,10 @@ def listen(track: Track, start: int, end: int, bands: int) -> Opinion | Unrated:
         return Unrated("acquiring", "silence" if level_dbov < _SILENCE_DBOV else "noise")
     known_bands = _WIDTHS[bisect_right(_WIDTHS, bands) - 1]  # 24 kHz is wideband.
     logits = run_head(activations.network.alone, pooled, outline_of(frames, textures, known_bands, level))
-    return _opinion(logits, len(frames), level_dbov, is_buried)
+    return _estimate(logits, len(frames), level_dbov, is_buried)
 
 
-def _opinion(logits: Floats, frames: int, level_dbov: float, is_buried: bool) -> Opinion | Unrated:
+def _estimate(logits: Floats, frames: int, level_dbov: float, is_buried: bool) -> Estimate | Unrated:
     shares, sounds = (0.5 + 0.5 * np.tanh(0.5 * logits)).tolist(), logits[FIRST_SOUND:SPEECH_RATIO].tolist()
     speech_ratio, highest = shares[SPEECH_RATIO], max(sounds)
     speech, *others = odds = [math.exp(logit - highest) for logit in sounds]
@@ -103,7 +103,7 @@ def _opinion(logits: Floats, frames: int, level_dbov: float, is_buried: bool) ->
     if speech_ratio < min(_SPEECH_SHARE, _SPEECH_FRAMES / frames):
         return Unrated("silent", "speech")
     ratings = {name: 1 + 4 * share for name, share in zip(RATINGS, shares, strict=False)}
-    return Opinion(ratings, CAUSES[logits[FIRST_CAUSE:FIRST_SOUND].argmax()], speech_ratio, level_dbov)
+    return Estimate(ratings, CAUSES[logits[FIRST_CAUSE:FIRST_SOUND].argmax()], speech_ratio, level_dbov)
 
 
 def _certainty_needed(speech_ratio: float) -> float:
@@ -111,7 +111,7 @@ def _certainty_needed(speech_ratio: float) -> float:
     return _CERTAIN + fullness * (_PROBABLE - _CERTAIN)
 
 
-def after(upstream: Opinion, hop: dict[str, Any]) -> dict[str, Any]:
+def after(upstream: Estimate, hop: dict[str, Any]) -> dict[str, Any]:
     """A hop's fields, with what its reference had already suffered. The larger harm masks the smaller."""
     fields = dict(hop)
     for name, before in upstream.ratings.items():
@@ -125,8 +125,8 @@ def after(upstream: Opinion, hop: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _joined(pieces: list[Opinion | Unrated]) -> Opinion | Unrated:
-    spoken = [piece for piece in pieces if isinstance(piece, Opinion)]
+def _joined(pieces: list[Estimate | Unrated]) -> Estimate | Unrated:
+    spoken = [piece for piece in pieces if isinstance(piece, Estimate)]
     if not spoken:
         unrated = [piece for piece in pieces if isinstance(piece, Unrated)]
         return max(
@@ -136,6 +136,6 @@ def _joined(pieces: list[Opinion | Unrated]) -> Opinion | Unrated:
     table = [(*piece.ratings.values(), piece.level_dbov) for piece in spoken]
     *ratings, level_dbov = np.average(table, axis=0, weights=weights).tolist()
     worst = min(spoken, key=lambda piece: piece.ratings["mos"])
-    return Opinion(
+    return Estimate(
         dict(zip(RATINGS, ratings, strict=True)), worst.cause, sum(weights) / len(pieces), level_dbov
     )

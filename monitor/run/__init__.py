@@ -1,0 +1,1 @@
+"""Long-running commands: the live monitor, and the page over a history."""
