@@ -63,6 +63,7 @@ class Calls:
     def end(self, stream: AudioStream, record: Stream) -> None:
         assert stream.placement
         self.tracker.remove(stream.id, stream.placement, record)
+        stream.listener.release()
 
     def take_progress(self, progress: Progress, now: float) -> None:
         """Add what the tracker has produced."""

@@ -95,6 +95,10 @@ class Listener:
             self._release()
         self._close(Scorer.finish)
 
+    def release(self) -> None:
+        """After the last `finish`. What makes its scorers refers to its stream, and would keep both alive."""
+        del self._new_scorer
+
     def summary(self) -> Score | None:
         """The pooled score so far, if any audio was judged."""
         return pool(scores) if (scores := self._scores()) else None

@@ -122,6 +122,15 @@ class OpenCall:
     def dialogs(self) -> list[Dialog]:
         return [leg.dialog for leg in self.legs if leg.dialog]
 
+    def release(self) -> None:
+        """Let go of the evidence now. Its parts refer to each other, so the collector would be slow."""
+        for leg in self.legs:
+            for flow in leg.flows.values():
+                flow.envelope = None
+                flow.earlier.clear()
+            leg.flows.clear()
+        self.legs, self.ended_streams, self.announced, self.settled_faults = [], [], [], []
+
     def absorb(self, other: "OpenCall") -> None:
         """Take over the legs of what was thought to be another call."""
         for leg in other.legs:

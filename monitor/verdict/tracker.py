@@ -270,8 +270,11 @@ class CallTracker:
     def _publish(self, report: Report, now: float) -> None:
         self._publish_streams(report)
         self._output.streams.extend(report.absent_streams())
-        if report.call.has_had_record:
-            return
+        if not report.call.has_had_record:
+            self._publish_call(report)
+        report.call.release()
+
+    def _publish_call(self, report: Report) -> None:
         record = report.record(self._name, in_progress=False)
         self._output.opened.extend(news(report, record))
         if record.streams:

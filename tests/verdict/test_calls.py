@@ -1,6 +1,8 @@
 """Which legs are one call, and what its record says."""
 
+import gc
 import logging
+import weakref
 from itertools import pairwise
 
 import pytest
@@ -173,3 +175,17 @@ def test_streams_beyond_the_bounds_of_a_call_are_still_recorded():
     watch = Watch(dialog.invite(), *streams, dialog.bye(40), audio=False)
     watch.until(45)
     assert (len(watch.finished), len(watch.calls)) == (40, 1)
+
+
+def test_a_finished_call_frees_its_streams_and_evidence_without_the_collector(voices):
+    watch = Watch(relayed(*voices.conversation(12)), pair_legs=True)
+    watch.until(1)
+    gc.collect()
+    gc.disable()
+    try:
+        held = [weakref.ref(stream) for stream in watch.engine._registry.streams.values()]
+        held += [weakref.ref(own().flow.envelope) for own in held]
+        watch.until(20)
+        assert len(watch.calls) == 1 and [own() for own in held] == [None] * 8
+    finally:
+        gc.enable()
