@@ -23,7 +23,17 @@ RATE = 16000
 SPEECH = builtin_prompt().samples[: 8 * RATE]
 NOISY = damage.add_noise(SPEECH, RATE, 25)
 # For each model and scale, the ratings of noisy speech that has then lost packets.
-PINNED = {}
+PINNED = {
+    ("callscope-1", "narrowband"): (3.423, 2.633, 4.439, 3.892, 4.198, 4.094, 2.511, 3.096),
+    ("callscope-1", "wideband"): (3.116, 2.462, 4.429, 3.851, 3.967, 4.161, 2.209, 2.977),
+    ("callscope-1", "fullband"): (3.11, 2.457, 4.43, 3.852, 3.965, 4.16, 2.206, 2.975),
+    ("callscope-2", "narrowband"): (3.558, 2.633, 4.439, 3.892, 4.198, 4.094, 2.511, 3.096),
+    ("callscope-2", "wideband"): (3.152, 2.462, 4.429, 3.851, 3.967, 4.161, 2.209, 2.977),
+    ("callscope-2", "fullband"): (3.182, 2.457, 4.43, 3.852, 3.965, 4.16, 2.206, 2.975),
+    ("callscope-nr-3", "narrowband"): (3.832, 3.414, 4.29, 4.002, 4.218, 4.041, 3.443, 3.609),
+    ("callscope-nr-3", "wideband"): (3.414, 2.895, 4.431, 3.915, 3.97, 3.977, 2.686, 3.228),
+    ("callscope-nr-3", "fullband"): (3.322, 2.802, 4.351, 3.863, 3.911, 3.894, 2.652, 3.138),
+}
 
 
 def pinned_score(model, scale):
