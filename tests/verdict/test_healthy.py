@@ -69,6 +69,13 @@ def test_digits_keyed_after_short_prompts(voices, in_band):
     assert_healthy(direct(alice, voices.calling_out(18)))
 
 
+def test_a_caller_who_says_each_digit_while_keying_it(voices):
+    alice = sent(np.tile(np.r_[voices.monologue(1), voices.hiss(2)], 6))
+    for n in range(55, 900, 150):
+        alice[n] = alice[n]._replace(payload=rtp(1000 + n, 160 * n, b"\x05\x0a\0\xa0", payload_type=101))
+    assert_healthy(direct(alice, silence(18)))
+
+
 def test_light_loss_and_one_short_gap(voices):
     alice, bob = voices.conversation(24)
     assert_healthy(direct(lose(sent(alice), 0.015), lose(sent(bob, BOB, ALICE, ssrc=2), 1, 13, 14.5)))

@@ -56,6 +56,14 @@ def tries_in_vain(direction: Direction, stretch: Span) -> bool:
     # The loudest syllables of a faint talker, or of a tune, are short too, but no wait lies between them.
     sounds = union(spurts, intersection(direction.sound(Sound.OTHER), [stretch]), bridge=SPURT_GAP_SECONDS)
     spurts = [span for span in sounds if overlap(spurts, *span) or span[1] - span[0] >= _WORD_SECONDS]
+    keyed = direction.spans(lambda flow: flow.keyed)  # Whoever presses a key is working a menu.
+    spurts = [
+        (start, end)
+        for start, end in spurts
+        if not any(first < end + SPURT_GAP_SECONDS and last > start for first, last in keyed)
+    ]
+    if not spurts:
+        return False
     run = longest = tries = 0
     for (start, end), following in zip_longest(spurts, spurts[1:]):
         wait_seconds = following[0] - end if following else _SHORTEST_WAIT_SECONDS
