@@ -24,7 +24,7 @@ _UPGRADE = (
 
 
 def listeners(plan):
-    seconds = plan.pick(4, 8, 300)
+    seconds = plan.pick(4, 40, 300)  # The counters move once a second, which would blur a short reading.
     calls, rate = plan.pick((20, 500), (500, 10_000))
     hep_port = free_port()
     yield Table(
