@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from monitor.errors import InputError
+
 
 def _option(metavar: str, help: str, **more: Any) -> Any:
     return Option(metavar=metavar, help=help, rich_help_panel="Which calls", **more)
@@ -48,3 +50,8 @@ def parameters(options: dict[str, Any]) -> dict[str, Any]:
     """A command's options under the names that the API has for them."""
     lists = {name: ",".join(options[name] or ()) for name in ("verdict", "finding")}
     return {**options, **lists, "q": options["text"]}
+
+
+def check_one_format(as_json: bool, as_csv: bool) -> None:
+    if as_json and as_csv:
+        raise InputError("give --json or --csv, not both")

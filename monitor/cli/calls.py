@@ -4,7 +4,6 @@ from typer import Context, Option
 
 from monitor.cli import _options as shared
 from monitor.cli import _search as search
-from monitor.errors import InputError
 
 
 def command(
@@ -41,8 +40,7 @@ def command(
     from monitor.store.query import read_query
     from monitor.store.spreadsheet import CALL_COLUMNS, call_cells, csv_lines
 
-    if as_json and as_csv:
-        raise InputError("give --json or --csv, not both")
+    search.check_one_format(as_json, as_csv)
     query, limit = read_query(search.parameters(context.params)), limit or (sys.maxsize if as_csv else 50)
     rows: list[list[Cell]] = []
     count = 0

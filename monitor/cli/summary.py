@@ -5,7 +5,6 @@ from typer import Context, Option
 
 from monitor.cli import _options as shared
 from monitor.cli import _search as search
-from monitor.errors import InputError
 
 _BARS = "▁▂▃▄▅▆▇█"
 _CSV_COLUMNS = ("calls", "bad_ratio", "top_finding", "failed_ratio", "setup_seconds")
@@ -41,8 +40,7 @@ def command(
     from monitor.store.spreadsheet import csv_lines
     from monitor.store.summary import read_key, summarise
 
-    if as_json and as_csv:
-        raise InputError("give --json or --csv, not both")
+    search.check_one_format(as_json, as_csv)
     query, by = read_query(search.parameters(context.params)), read_key(by)
     with reading(location_of(load_settings(config))) as db:
         rows = summarise(db, query, by, limit).rows

@@ -11,6 +11,7 @@ from monitor.audio.files import Audio, Samples, resample
 from monitor.soak.spectra import FRAME_SECONDS, SPAN_SECONDS, Pattern, Spectra, spectra_of
 from monitor.synth.source import HEADER
 from monitor.synth.talker import DIGITS
+from monitor.verdict.flow import SPURT_GAP_SECONDS
 from monitor.verdict.hearing.activity import Sound, find_sounds
 from monitor.verdict.hearing.echo import LAGS, Echo, find_echo
 from monitor.verdict.hearing.envelope import KEPT_ROWS, ROWS_PER_SECOND, SILENCE_DB, Envelope
@@ -19,7 +20,6 @@ from monitor.wire.formats import PayloadFormat
 _KEPT_SECONDS = 250.0  # Of what we say, a wait and a recording, each at its longest.
 _SEAM_SECONDS = 0.05  # Audio that comes this near to where the last ended follows on from it.
 _LATE_SECONDS = 0.5  # Packets wait for a poll, and for those that they have overtaken.
-_SPURT_GAP_SECONDS = 0.5
 _MAX_DIGITS = 256
 _EXTENDED, _CSRC_COUNT, _PAYLOAD_TYPE = 0x10, 0x0F, 0x7F
 _INFO_DIGIT = re.compile(rb"\s*(?:Signal\s*=\s*)?(1[0-5]|[0-9*#A-D])(?:\s|$)", re.IGNORECASE)
@@ -101,7 +101,7 @@ class Ear:
             for sound, *edges in find_sounds(rows, 0, rows, 0, 2 * SILENCE_DB).tolist():
                 start, stop = ((first + edge) / ROWS_PER_SECOND for edge in edges)
                 if sound == Sound.TALK:
-                    is_joined = spurts and start - spurts[-1][1] < _SPURT_GAP_SECONDS
+                    is_joined = spurts and start - spurts[-1][1] < SPURT_GAP_SECONDS
                     spurts.append((spurts.pop()[0] if is_joined else start, stop))
         return spurts
 
